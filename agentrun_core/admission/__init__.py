@@ -1,0 +1,1 @@
+"""Whether a document is valid, and whether a host can run it."""

@@ -1,0 +1,1 @@
+"""The host: who answers, with which tools, grants and limits."""

@@ -1,0 +1,1 @@
+"""JavaScript in child processes that have no files, network or environment."""
