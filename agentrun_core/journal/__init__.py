@@ -1,0 +1,1 @@
+"""The append-only log that lets a run resume without repeating a write."""

@@ -1,0 +1,120 @@
+"""What a log's records add up to. Every type of record has its meaning here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentrun_core.document.values import ABSENT, JsonObject
+from agentrun_core.journal.segments import Segment
+
+
+@dataclass(slots=True)
+class Write:
+    """A write that was claimed, and so may have been sent."""
+
+    claim: JsonObject
+    """`id`, `path`, `label`, `tool`, `key` and `request`."""
+    writer: str
+    outcome: Literal["unknown", "done", "unchanged", "invalid"] = "unknown"
+    value: Any = None
+    """The result when done; the problems with it when invalid."""
+    late: Any = ABSENT
+    """A result that came after the deadline. It is evidence, and settles nothing."""
+
+
+@dataclass(slots=True)
+class History:
+    start: JsonObject | None = None
+    """Binds the log to a `workflow` name, `pin`, `input`, `sop` and `run` id."""
+    owner: JsonObject | None = None
+    """The newest attempt, until it ends."""
+    attempts: int = 0
+    results: dict[str, JsonObject] = field(default_factory=dict)
+    """By execution path; or by a path and `#name`, for a value that is not a step's result."""
+    failures: dict[str, JsonObject] = field(default_factory=dict)
+    writes: dict[str, dict[str, Write]] = field(default_factory=dict)
+    """By execution path, then by id: the path, with `#n` for a poll's or an agent's nth call."""
+    submissions: dict[str, Any] = field(default_factory=dict)
+    """What a person submitted for an interrupted agent, by execution path."""
+    usage: dict[str, float] = field(default_factory=dict)
+    seconds: float = 0
+    """Time that attempts spent running."""
+    end: JsonObject | None = None
+    """How the newest attempt ended."""
+    result: JsonObject | None = None
+    """The last end that was complete or escalated."""
+    _writer: str | None = None
+    _last_seen: float = 0
+
+    @classmethod
+    def of(cls, segments: Iterable[Segment]) -> History:
+        history = cls()
+        for segment in segments:
+            history.read(segment)
+        return history
+
+    @property
+    def wrote(self) -> bool:
+        return any(write.outcome != "unchanged" for write in self.all_writes())
+
+    def all_writes(self) -> list[Write]:
+        return [write for at_path in self.writes.values() for write in at_path.values()]
+
+    def read(self, segment: Segment) -> None:
+        # The gap that ends in an approval was spent waiting for a person.
+        approved = any(record.get("path", "").endswith("#approval") for record in segment.records)
+        if segment.writer == self._writer and self.owner is not None and not approved:
+            self.seconds += max(0.0, segment.at - self._last_seen)
+        for record in segment.records:
+            self.apply(record, segment.writer)
+        if segment.writer == self._writer:
+            self._last_seen = segment.at
+
+    def apply(self, record: JsonObject, writer: str) -> None:
+        for name, amount in record.get("usage", {}).items():
+            self.usage[name] = self.usage.get(name, 0) + amount
+        match record["type"]:
+            case "done":
+                self.results[record["path"]] = record
+                self.failures.pop(record["path"], None)
+            case "failed":
+                self.failures[record["path"]] = record
+            case "claim":
+                self.writes.setdefault(record["path"], {})[record["id"]] = Write(record, writer)
+            case "settled" | "late":
+                self._settle(record, writer)
+            case "reconciled":
+                self._reconcile(record)
+                self.owner = self._writer = None
+            case "start":
+                self.start = record
+            case "owner":
+                self.owner, self._writer, self.end = record, writer, None
+                self.attempts += 1
+            case "end":
+                self.owner, self.end = None, record
+                if record["status"] in ("complete", "escalated"):
+                    self.result = record
+
+    def _settle(self, record: JsonObject, writer: str) -> None:
+        write = self.writes.get(record["path"], {}).get(record["id"])
+        if write is None:
+            return
+        if record["type"] == "late":
+            write.late = record["value"]
+        elif record["outcome"] != "unchanged" or writer == write.writer:
+            # An older owner's "nothing changed" is about its own claim, not a newer one.
+            write.outcome, write.value = record["outcome"], record.get("value")
+
+    def _reconcile(self, record: JsonObject) -> None:
+        path = record["path"]
+        if record["outcome"] == "submitted":
+            self.submissions[path] = record["value"]
+        elif record["outcome"] == "restart":
+            self.writes.pop(path, None)
+            self.submissions.pop(path, None)
+        else:
+            write = self.writes[path][record["id"]]
+            write.outcome, write.value = record["outcome"], record.get("value")

@@ -1,0 +1,103 @@
+"""A real Prefect server on loopback, and reading runs back from it."""
+
+import os
+import signal
+import subprocess
+
+import httpx
+
+from support.processes import BIN, eventually, free_port
+
+FINAL_STATES = {"COMPLETED", "FAILED", "CANCELLED", "CRASHED"}
+
+
+class PrefectApi:
+    def __init__(self, url):
+        self.url = url
+        self.env = {"PREFECT_API_URL": url}
+
+    def get(self, path):
+        return httpx.get(self.url + path, timeout=60).raise_for_status().json()
+
+    def post(self, path, **body):
+        return httpx.post(self.url + path, json=body, timeout=60).raise_for_status().json()
+
+    def flow_run(self, flow_run_id):
+        return self.get(f"/flow_runs/{flow_run_id}")
+
+    def _pages(self, path, **filters):
+        rows = []
+        while page := self.post(path, offset=len(rows), **filters):
+            rows += page
+        return rows
+
+    def task_runs(self, flow_run_id, count=None):
+        """With `count`, waits until that many are final: they reach the server as events."""
+
+        def read():
+            runs = {"id": {"any_": [str(flow_run_id)]}}
+            return self._pages("/task_runs/filter", flow_runs=runs, sort="ID_DESC")
+
+        if count is not None:
+            eventually(lambda: sum(run["state_type"] in FINAL_STATES for run in read()) >= count)
+        return read()
+
+    def artifacts(self, flow_run_id):
+        return self._pages("/artifacts/filter", flow_runs={"id": {"any_": [str(flow_run_id)]}})
+
+    def logs(self, flow_run_id):
+        rows = self._pages("/logs/filter", logs={"flow_run_id": {"any_": [str(flow_run_id)]}})
+        return "\n".join(row["message"] for row in rows)
+
+
+class PrefectServer(PrefectApi):
+    """Can be stopped and started again, on the same port and database."""
+
+    def __init__(self, home, env=None, bin=BIN):
+        self.port = free_port()
+        super().__init__(f"http://127.0.0.1:{self.port}/api")
+        self._home, self._bin, self._env = home, bin, env or {}
+        self._process = None
+
+    def start(self):
+        self._home.mkdir(parents=True, exist_ok=True)
+        log = self._home / "server.log"
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                [
+                    self._bin / "prefect",
+                    "server",
+                    "start",
+                    "--host=127.0.0.1",
+                    f"--port={self.port}",
+                ],
+                env={**os.environ, "PREFECT_HOME": str(self._home), **self.env, **self._env},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+        def healthy():
+            assert self._process.poll() is None, log.read_text()
+            try:
+                return self.get("/health")
+            except httpx.HTTPError:
+                return False
+
+        try:
+            eventually(healthy, timeout=300, interval=0.3)
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def stop(self):
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.stop()
