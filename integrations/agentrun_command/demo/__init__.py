@@ -1,0 +1,1 @@
+"""The research example: its source, its document, an input, and two scripts of answers."""
