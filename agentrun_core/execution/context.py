@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import shlex
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +22,7 @@ from agentrun_core.host.requests import Item
 from agentrun_core.host.workspace import Workspace
 from agentrun_core.journal.fingerprints import Fingerprints
 from agentrun_core.journal.log import Journal
+from agentrun_core.journal.recovery import reconcile_command
 from agentrun_core.sandbox.code import Sandbox
 
 if TYPE_CHECKING:
@@ -87,13 +87,11 @@ class RunContext:
         """The commands that settle a step, as the end of an error message."""
         if self.journal is None:
             return ""
-        command = ["agentrun", "reconcile", self.journal.store.name, path]
-        if self.journal.log != "run":
-            command += ["--log", self.journal.log]
+        command = reconcile_command(self.journal.store, self.journal.log, path)
         options = ("--happened --result RESULT.json", "--not-happened")
         if by_agent:
             options = ("--submit SUBMISSION.json", "--restart")
-        lines = [f"\n  {shlex.join(command)} {option}" for option in options]
+        lines = [f"\n  {command} {option}" for option in options]
         return f". Find out what happened, run one of these, and then resume:{''.join(lines)}"
 
 

@@ -163,9 +163,10 @@ class Run(Generic[OutputT]):
             if history.start:
                 return [owner]
             start = {"type": "start", "workflow": self.workflow.name, "run": context.run_id}
-            return [start | self._binding() | {"notes": context.notes}, owner]
+            return [start | journal.identity | self._binding() | {"notes": context.notes}, owner]
 
         await in_thread(journal.take_over, opening)
+        journal.owned.set()
         context.journal = journal
         context.budget.spent = dict(journal.history.usage)
 

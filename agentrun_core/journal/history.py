@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agentrun_core.document.values import ABSENT, JsonObject
-from agentrun_core.journal.segments import Segment
+from agentrun_core.journal.segments import Segment, read_logs
+from agentrun_core.journal.stores import JournalStore
 
 
 @dataclass(slots=True)
@@ -30,7 +31,12 @@ class History:
     """Binds the log to a `workflow` name, `pin`, `input`, `sop` and `run` id."""
     owner: JsonObject | None = None
     """The newest attempt, until it ends."""
-    attempts: int = 0
+    owners: list[JsonObject] = field(default_factory=list)
+    """Every attempt, in order."""
+    dead: list[JsonObject] = field(default_factory=list)
+    """The attempts that were taken over before they ended."""
+    unrelated: bool = False
+    """Whether a person said that no later run is this same work under another input."""
     results: dict[str, JsonObject] = field(default_factory=dict)
     """By execution path; or by a path and `#name`, for a value that is not a step's result."""
     failures: dict[str, JsonObject] = field(default_factory=dict)
@@ -54,6 +60,10 @@ class History:
         for segment in segments:
             history.read(segment)
         return history
+
+    @property
+    def attempts(self) -> int:
+        return len(self.owners)
 
     @property
     def wrote(self) -> bool:
@@ -87,16 +97,22 @@ class History:
                 self._settle(record, writer)
             case "reconciled":
                 self._reconcile(record)
-                self.owner = self._writer = None
+                self._pass_to(None, None)
             case "start":
                 self.start = record
             case "owner":
-                self.owner, self._writer, self.end = record, writer, None
-                self.attempts += 1
+                self._pass_to(record, writer)
+                self.owners.append(record)
+                self.end = None
             case "end":
                 self.owner, self.end = None, record
                 if record["status"] in ("complete", "escalated"):
                     self.result = record
+
+    def _pass_to(self, owner: JsonObject | None, writer: str | None) -> None:
+        if self.owner is not None:
+            self.dead.append(self.owner)
+        self.owner, self._writer = owner, writer
 
     def _settle(self, record: JsonObject, writer: str) -> None:
         write = self.writes.get(record["path"], {}).get(record["id"])
@@ -110,7 +126,9 @@ class History:
 
     def _reconcile(self, record: JsonObject) -> None:
         path = record["path"]
-        if record["outcome"] == "submitted":
+        if record["outcome"] == "unrelated":
+            self.unrelated = True
+        elif record["outcome"] == "submitted":
             self.submissions[path] = record["value"]
         elif record["outcome"] == "restart":
             self.writes.pop(path, None)
@@ -118,3 +136,8 @@ class History:
         else:
             write = self.writes[path][record["id"]]
             write.outcome, write.value = record["outcome"], record.get("value")
+
+
+def histories(store: JournalStore, prefix: str = "") -> dict[str, History]:
+    """By log, for the logs whose names start with the prefix."""
+    return {log: History.of(segments) for log, segments in read_logs(store, prefix).items()}

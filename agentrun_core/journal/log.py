@@ -39,6 +39,10 @@ class Journal:
         self.log = log
         self.before_write = before_write
         """Awaited before each claim. It forbids the write by raising."""
+        self.identity: JsonObject = {}
+        """What the first record should also say about which run this is."""
+        self.owned = asyncio.Event()
+        """Set once this attempt has taken the log over."""
         self.history = History()
         self.failure: JournalError | None = None
         """Set once this attempt may start nothing more."""
