@@ -22,7 +22,7 @@ from agentrun_core.host.requests import Item
 from agentrun_core.host.workspace import Workspace
 from agentrun_core.journal.fingerprints import Fingerprints
 from agentrun_core.journal.log import Journal
-from agentrun_core.journal.recovery import reconcile_command
+from agentrun_core.journal.recovery import AGENT_OPTIONS, CALL_OPTIONS, reconcile_command
 from agentrun_core.sandbox.code import Sandbox
 
 if TYPE_CHECKING:
@@ -49,6 +49,8 @@ class RunContext:
         """The writes that are under way."""
         self.deadline: float | None = None
         self.halted = False
+        self.cancelled = False
+        """Unlike a halt, this also ends the steps that are under way, and is never lifted."""
         self._halt = asyncio.Event()
         self.identify(uuid.uuid4().hex)
 
@@ -88,9 +90,7 @@ class RunContext:
         if self.journal is None:
             return ""
         command = reconcile_command(self.journal.store, self.journal.log, path)
-        options = ("--happened --result RESULT.json", "--not-happened")
-        if by_agent:
-            options = ("--submit SUBMISSION.json", "--restart")
+        options = AGENT_OPTIONS if by_agent else CALL_OPTIONS
         lines = [f"\n  {command} {option}" for option in options]
         return f". Find out what happened, run one of these, and then resume:{''.join(lines)}"
 
@@ -101,7 +101,7 @@ class Strand:
     It owns its top-level `state` dict. The values in there are shared, and never changed.
     """
 
-    __slots__ = ("context", "engine", "fan", "item", "prefix", "state")
+    __slots__ = ("context", "engine", "fan", "item", "prefix", "state", "step")
 
     def __init__(
         self,
@@ -119,20 +119,30 @@ class Strand:
         """The labels of the invocations that lead to this child, each followed by a slash."""
         self.item = item
         self.fan = fan
+        self.step: Visit | None = None
+        """The step whose work is under way."""
 
     @property
     def stopping(self) -> bool:
+        return self.context.halted or any(fan.stopping for fan in self._fans())
+
+    def _fans(self) -> Iterator[FanOut]:
         fan = self.fan
         while fan is not None:
-            if fan.stopping:
-                return True
+            yield fan
             fan = fan.strand.fan
-        return self.context.halted
 
-    def boundary(self) -> None:
-        """Raises unless something new may start."""
+    def _may_finish_step(self, *, by_tool: bool) -> bool:
+        """A run that will go on later must not cut an agent off between a write and its end."""
+        if not (by_tool or (self.step and "agent_calls" in self.step.usage)):
+            return False
+        return not (self.context.cancelled or any(fan.cancelled for fan in self._fans()))
+
+    def boundary(self, *, by_tool: bool = False) -> None:
+        """Raises unless something new may start. `by_tool` is a call from within a step."""
         context = self.context
-        if context.halted or (self.fan is not None and self.stopping):
+        stopping = context.halted or (self.fan is not None and self.stopping)
+        if stopping and not self._may_finish_step(by_tool=by_tool):
             raise Halted
         if context.journal is not None and context.journal.failure:
             raise context.journal.failure

@@ -53,7 +53,7 @@ async def deliver(strand: Strand) -> JsonObject | None:
     if record := recall(context, _RECEIPT):
         return dict(record["value"])
     if context.journal:
-        await context.journal.flush()
+        await context.journal.refresh()
     strand.boundary()
     try:
         if isinstance(node, n.FileArtifact):

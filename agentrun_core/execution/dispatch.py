@@ -55,6 +55,7 @@ class Flight:
         self._call = call
         self._attempt = attempt
         self._is_write = call.effect == "write"
+        self._by_tool = visit.kind == "tool"
         self._interruption: str | None = None
         self._abandoned = False
         self._ended_at: float | None = None
@@ -68,7 +69,7 @@ class Flight:
     async def fly(self, seconds: float) -> Any:
         """The call's result, checked and copied."""
         context, call = self._context, self._call
-        self._strand.boundary()
+        self._strand.boundary(by_tool=self._by_tool)
         args, kwargs = call.arguments()
         context.budget.count(self._visit, "tool_calls")
         if call.effect != "read" and context.journal:
@@ -92,7 +93,7 @@ class Flight:
             context.flights.discard(self)
             self._abandoned = self._ended_at is None
         result = self._outcome(deadline, seconds)
-        if cancellation and (self._visit.kind == "tool" or not self._strand.stopping):
+        if cancellation and (self._by_tool or not self._strand.stopping):
             raise cancellation  # otherwise the step ends well, and the next one does not start
         return result
 
@@ -120,7 +121,7 @@ class Flight:
             )
         try:
             await journal.flush()
-            self._strand.boundary()
+            self._strand.boundary(by_tool=self._by_tool)
         except BaseException:
             self._settle("unchanged")
             raise
@@ -146,8 +147,7 @@ class Flight:
                 *(self.idempotency_key, self._context.workspace),
             )
         )
-        if self._is_write:
-            ON_LATE_RESULT.set(self._keep_late)
+        ON_LATE_RESULT.set(self._keep_late if self._is_write else None)
         try:
             self._value = await self._strand.engine.call(visit, call.fn, *args, **kwargs)
         except BaseException as error:
@@ -177,6 +177,8 @@ class Flight:
                 return self._accepted(self._value)
             self._keep_late(self._value)
             summary = f"{self._call.tool} answered after its deadline of {seconds:g} s"
+            if self._is_write:
+                summary += self._advice()
             raise EffectDeadlineExceededError(summary, late_result=self._value)
         if isinstance(error, EffectFailure) and not error.changed:
             self._settle("unchanged")
@@ -203,12 +205,14 @@ class Flight:
         self._settle("done", value)
         return value
 
+    def _advice(self) -> str:
+        return self._context.advice(self._visit.path, by_agent=self._call.by_agent)
+
     def _unknown(self, seconds: float) -> EffectOutcomeUnknownError:
         by_deadline = self._interruption == "deadline"
         why = f"did not answer within {seconds:g} s" if by_deadline else "was cancelled"
-        advice = self._context.advice(self._visit.path, by_agent=self._call.by_agent)
         return EffectOutcomeUnknownError(
-            f"the write {self._call.tool} was sent and {why}, so it may have happened{advice}",
+            f"the write {self._call.tool} was sent and {why}, so it may have happened{self._advice()}",
             interruption=self._interruption or "cancelled",
             attempt=self._attempt,
             idempotency_key=self.idempotency_key(),

@@ -38,7 +38,7 @@ class FanOut:
         self._pending = iter(range(count))
         self._lanes: list[asyncio.Task[None]] = []
         self._errors: list[BaseException] = []
-        self._cancelled = False
+        self.cancelled = False
 
     def take(self) -> int | None:
         return None if self.stopping else next(self._pending, None)
@@ -87,8 +87,8 @@ class FanOut:
 
     def _cancel_lanes(self) -> None:
         self.stopping = True
-        if not self._cancelled:
-            self._cancelled = True
+        if not self.cancelled:
+            self.cancelled = True
             for task in self._lanes:
                 if task is not asyncio.current_task():
                     task.cancel()

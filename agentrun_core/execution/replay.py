@@ -39,7 +39,14 @@ async def once(
         if record := journal.history.results.get(visit.path):
             result = _replayed(strand, visit, record, fingerprint)
         else:
-            result = await where(visit, lambda: _recorded(journal, visit, fingerprint, work))
+            if not in_place and visit.facts.get("effect", "read") == "read":
+                await journal.flush_outcomes()  # other calls flush when they are claimed
+                strand.boundary()
+            strand.step = None if in_place else visit
+            try:
+                result = await where(visit, lambda: _recorded(journal, visit, fingerprint, work))
+            finally:
+                strand.step = None
     visit.carry(request, result)
     return result
 

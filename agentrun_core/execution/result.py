@@ -6,9 +6,12 @@ import dataclasses
 from typing import Any, Generic, Literal
 
 from agentrun_core.admission.workflow import OutputT
+from agentrun_core.document.files import FilePath
 from agentrun_core.document.values import ABSENT, JsonObject
 from agentrun_core.host.limits import Usage
 from agentrun_core.host.requests import Escalation
+from agentrun_core.journal.recovery import Recovery
+from agentrun_core.journal.stores import JournalStore
 
 
 class RunResult(Generic[OutputT]):
@@ -79,3 +82,8 @@ class RunResult(Generic[OutputT]):
 
     def __repr__(self) -> str:
         return f"<RunResult {self.status} pin={self.pin[:12]}>"
+
+
+def read_result(journal: FilePath | JournalStore, key: str | None = None) -> RunResult[Any]:
+    """A finished run's result, without its state."""
+    return RunResult.from_json(Recovery(journal).result(key))

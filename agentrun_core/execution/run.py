@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any, Generic
 
@@ -30,16 +30,18 @@ from agentrun_core.execution.observers import Observer, Visit
 from agentrun_core.execution.program import Slice, program_of
 from agentrun_core.execution.replay import keep, recall
 from agentrun_core.execution.result import RunResult
-from agentrun_core.execution.signals import Escalated
+from agentrun_core.execution.signals import Escalated, Halted
 from agentrun_core.execution.supervision import supervised
 from agentrun_core.host.calling import in_thread, run_blocking
 from agentrun_core.host.host import Host
 from agentrun_core.host.requests import Approval, Escalation
 from agentrun_core.journal.fingerprints import sha256
 from agentrun_core.journal.history import History
-from agentrun_core.journal.log import Journal, owner_record
+from agentrun_core.journal.log import Journal
+from agentrun_core.journal.owners import new_owner
 from agentrun_core.journal.stores import JournalStore, MemoryStore, SqliteStore
 
+_STOP = "/root#stop"
 _BOUND = {"pin": "document", "input": "input", "sop": "SOP", "slice": "slice"}
 
 
@@ -105,9 +107,9 @@ class Run(Generic[OutputT]):
         visit.facts.update(
             workflow=self.workflow.name, pin=self.workflow.pin, run_id=context.run_id
         )
-        with visit:
+        with visit, new_owner() if journal else nullcontext({}) as owner:
             if journal:
-                await self._take_over(journal, resume=resume)
+                await self._take_over(journal, owner, resume=resume)
             try:
                 result = await supervised(context, lambda: self._through_approvals(engine))
             except BaseException as error:
@@ -154,12 +156,12 @@ class Run(Generic[OutputT]):
         context.notes = clone(start["notes"])
         self.visit.facts["attempt"] = history.attempts + 1
 
-    async def _take_over(self, journal: Journal, *, resume: bool) -> None:
+    async def _take_over(self, journal: Journal, owner: JsonObject, *, resume: bool) -> None:
         context = self.context
+        owner["flow_run_id"] = self.visit.facts.get("flow_run_id")
 
         def opening(history: History) -> list[JsonObject]:
             self._adopt(history, journal, resume=resume)  # another attempt may have come first
-            owner = owner_record() | {"flow_run_id": self.visit.facts.get("flow_run_id")}
             if history.start:
                 return [owner]
             start = {"type": "start", "workflow": self.workflow.name, "run": context.run_id}
@@ -182,15 +184,33 @@ class Run(Generic[OutputT]):
     async def _through_approvals(self, engine: Engine) -> RunResult[OutputT]:
         while True:
             strand = Strand(self.context, self.input.copy(), engine)
-            try:
-                return await self._complete(strand)
-            except Escalated as stop:
-                escalation, gate = stop.escalation, stop.gate
-            if not (gate and await self._approved(strand, escalation)):
+            if (stop := self._standing_stop()) is None:
+                try:
+                    return await self._complete(strand)
+                except Escalated as raised:
+                    self._keep_stop(stop := raised)
+            escalation = stop.escalation
+            if not (stop.gate and await self._approved(strand, escalation)):
                 self.visit.facts["escalation"] = escalation.kind
                 return self._result(
                     status="escalated", state=escalation.state, escalation=escalation
                 )
+
+    def _keep_stop(self, stop: Escalated) -> None:
+        """A replay would let the siblings that this stopped race it to their next write."""
+        path = stop.escalation.execution_path
+        if "/items/" in path or "/branches/" in path:
+            escalation = stop.escalation.to_json() | {"state": stop.escalation.state}
+            keep(self.context, _STOP, {"escalation": escalation, "gate": stop.gate})
+
+    def _standing_stop(self) -> Escalated | None:
+        if not (record := recall(self.context, _STOP)):
+            return None
+        escalation = Escalation(**record["value"]["escalation"])
+        answer = recall(self.context, f"{escalation.execution_path}#approval")
+        if answer and answer["value"]["approved"]:
+            return None
+        return Escalated(escalation, gate=record["value"]["gate"])
 
     async def _complete(self, strand: Strand) -> RunResult[OutputT]:
         if self._steps:
@@ -207,6 +227,8 @@ class Run(Generic[OutputT]):
         context, name = self.context, f"{escalation.execution_path}#approval"
         if context.host.approve is None or context.journal is None or recall(context, name):
             return False
+        if context.cancelled:
+            raise Halted
         await context.journal.flush()
         shown = dataclasses.replace(escalation, state=clone(escalation.state))
         with context.clock_stopped():

@@ -56,6 +56,7 @@ async def _wind_down(context: RunContext, task: asyncio.Task[None]) -> None:
         for flight in list(context.flights):
             flight.interrupt("cancelled")
 
+    context.cancelled = True
     context.halt()
     task.cancel()
     timer = asyncio.get_running_loop().call_later(context.limits.cancel_seconds, give_up)

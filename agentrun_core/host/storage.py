@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -28,5 +29,7 @@ class FolderStorage:
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{target.name[:100]}.partial")
         shutil.copyfile(source, partial)
+        with partial.open("rb") as copy:
+            os.fsync(copy.fileno())  # the receipt is durable, so the file must be
         partial.replace(target)
         return target.as_uri()

@@ -23,6 +23,8 @@ class Write:
     """The result when done; the problems with it when invalid."""
     late: Any = ABSENT
     """A result that came after the deadline. It is evidence, and settles nothing."""
+    reconciled: bool = False
+    """Whether the outcome is a person's word."""
 
 
 @dataclass(slots=True)
@@ -67,10 +69,12 @@ class History:
 
     @property
     def wrote(self) -> bool:
-        return any(write.outcome != "unchanged" for write in self.all_writes())
+        return any(w.outcome != "unchanged" for at in self.writes.values() for w in at.values())
 
-    def all_writes(self) -> list[Write]:
-        return [write for at_path in self.writes.values() for write in at_path.values()]
+    def open_writes(self, path: str) -> list[Write]:
+        """What a step that has not finished wrote, or may have."""
+        writes = self.writes.get(path, {}).values() if path not in self.results else ()
+        return [write for write in writes if write.outcome != "unchanged"]
 
     def read(self, segment: Segment) -> None:
         # The gap that ends in an approval was spent waiting for a person.
@@ -123,6 +127,7 @@ class History:
         elif record["outcome"] != "unchanged" or writer == write.writer:
             # An older owner's "nothing changed" is about its own claim, not a newer one.
             write.outcome, write.value = record["outcome"], record.get("value")
+            write.reconciled = False
 
     def _reconcile(self, record: JsonObject) -> None:
         path = record["path"]
@@ -135,6 +140,7 @@ class History:
             self.submissions.pop(path, None)
         else:
             write = self.writes[path][record["id"]]
+            write.reconciled = True
             write.outcome, write.value = record["outcome"], record.get("value")
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import math
-import os
-import socket
 import threading
 import time
 import uuid
@@ -53,6 +51,7 @@ class Journal:
         self._waiters: list[Future[None]] = []
         self._due = math.inf
         self._writing = False
+        self._settling = 0
 
     def load(self) -> History:
         stored = segments.read_logs(self.store, f"{self.log}-").get(self.log, [])
@@ -75,15 +74,21 @@ class Journal:
         with self._changed:
             self.history.apply(record, self._writer)
             self._pending.append((record["type"], text))
+            self._settling += record["type"] == "settled"
             self._wake(time.monotonic() + linger)
 
     async def flush(self) -> None:
         """Returns once everything queued is durable, and this attempt still owned the log."""
-        await asyncio.wrap_future(self.commit())
+        await asyncio.wrap_future(self._committed())
         if self.failure:
             raise self.failure
 
-    def commit(self) -> Future[None]:
+    async def flush_outcomes(self) -> None:
+        """Flushes if a crash now would leave a write unknown, though it has answered."""
+        if self._settling:
+            await self.flush()
+
+    def _committed(self) -> Future[None]:
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
         with self._changed:
@@ -95,7 +100,7 @@ class Journal:
         return done
 
     async def refresh(self) -> None:
-        """Picks up what a superseded attempt has since reported about its writes."""
+        """Confirms ownership, and picks up what a superseded attempt has since reported."""
         self.append({"type": "refresh"})  # taking a segment number reads whatever got there first
         await self.flush()
 
@@ -122,6 +127,10 @@ class Journal:
                 self._commit(batch)
             except JournalError as error:
                 self.failure = self.failure or error
+            except Exception as error:  # the waiters must never be left waiting
+                self.failure = self.failure or segments.unavailable(self.store, "write", error)
+            with self._changed:
+                self._settling -= sum(type == "settled" for type, _ in batch)
             for waiter in waiters:
                 waiter.set_result(None)
 
@@ -176,7 +185,3 @@ class Journal:
             "stopped and sends nothing more",
             code="superseded",
         )
-
-
-def owner_record() -> JsonObject:
-    return {"type": "owner", "machine": socket.gethostname(), "pid": os.getpid()}

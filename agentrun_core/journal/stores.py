@@ -68,13 +68,17 @@ class SqliteStore:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
+    def __del__(self) -> None:
+        if connection := vars(self).get("_connection"):
+            connection.close()
+
     def insert(self, key: str, text: str) -> bool:
         with self._connected() as database:
             statement = "INSERT OR IGNORE INTO segments VALUES (?, ?)"
             return database.execute(statement, (key, text)).rowcount == 1
 
     def read(self, prefix: str) -> Mapping[str, str]:
-        if not self._path.exists():
+        if not self._path.exists() or not self._path.stat().st_size:
             return {}
         with self._connected() as database:
             query = "SELECT key, text FROM segments WHERE key >= ? AND key < ?"

@@ -67,6 +67,8 @@ class Attempt:
 
     def __init__(self, home: UUID) -> None:
         self.lock = threading.RLock()
+        self.asking = threading.Lock()
+        """Held while a person is asked. A flow run can be paused for one thing at a time."""
         self.home = home
         self.began = datetime.now(UTC)
         self.held: dict[str, Caller] = {}

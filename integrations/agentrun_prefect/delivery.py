@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -19,6 +20,7 @@ from prefect.client.schemas.filters import (
 )
 from prefect.client.schemas.objects import Artifact
 from prefect.client.schemas.sorting import ArtifactSort
+from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 
 from agentrun_core.document.values import JsonObject
@@ -67,7 +69,7 @@ async def _publish_once(delivery: Delivery, markdown: str) -> Artifact:
     async with get_client() as client:
         if len(owners) > 1 and (found := await _of_run(client, where, context.run_id)):
             return found[0]
-        return await client.create_artifact(
+        made = await client.create_artifact(
             ArtifactCreate(
                 key=key,
                 type="markdown",
@@ -77,6 +79,12 @@ async def _publish_once(delivery: Delivery, markdown: str) -> Artifact:
                 flow_run_id=flow_run.id,
             )
         )
+        # A request that the client resent, or a rival attempt, can have made another.
+        first, *extras = await _of_run(client, where, context.run_id) or [made]
+        for extra in extras:
+            with suppress(ObjectNotFound):
+                await client.delete_artifact(extra.id)
+        return first
 
 
 async def _of_run(client: PrefectClient, where: ArtifactFilter, run_id: str) -> list[Artifact]:
@@ -85,7 +93,8 @@ async def _of_run(client: PrefectClient, where: ArtifactFilter, run_id: str) -> 
         artifact_filter=where, sort=ArtifactSort.ID_DESC, offset=len(artifacts)
     ):
         artifacts += page
-    return [artifact for artifact in artifacts if (artifact.metadata_ or {}).get("run") == run_id]
+    ours = [artifact for artifact in artifacts if (artifact.metadata_ or {}).get("run") == run_id]
+    return sorted(ours, key=lambda artifact: (artifact.created, artifact.id))
 
 
 class _BlockStorage:

@@ -30,6 +30,11 @@ from agentrun_core.execution.toolbox import Toolbox, tool_arguments
 from agentrun_core.host.calling import call
 from agentrun_core.host.grants import grant_for
 from agentrun_core.host.requests import ExecutorRequest, ShellRequest
+from agentrun_core.journal.history import Write
+from agentrun_core.journal.log import Journal
+from agentrun_core.journal.owners import is_alive
+
+_FIRST_WAIT_SECONDS = 0.05
 
 
 class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
@@ -128,6 +133,7 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
                 again = self._may_retry(failure, dispatch, attempt)
                 visit.emit("effect.failed", attempt=attempt, code=failure.code, retrying=again)
                 if again:
+                    strand.boundary()
                     await context.sleep(min(attempt * self._retry.backoff_s, _left(ends)))
                 if not again or not _left(ends):
                     raise
@@ -151,7 +157,7 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
             return ABSENT
         require_same_request(write.claim, context.fingerprints.of(dispatch.request))
         if write.outcome == "unknown":
-            await journal.refresh()
+            await self._await_rival(strand, journal, write)
         if write.outcome == "unchanged":
             return ABSENT
         if write.outcome == "invalid":
@@ -168,6 +174,18 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
             error.item_failure = False
             raise error
         return write.value
+
+    async def _await_rival(self, strand: Strand, journal: Journal, write: Write) -> None:
+        """A superseded attempt that is still alive reports how the writes that it sent went."""
+        ends, wait = time.monotonic() + self.node.deadline_s, _FIRST_WAIT_SECONDS
+        while True:
+            alive = any(map(is_alive, journal.history.dead))
+            await journal.refresh()
+            if write.outcome != "unknown" or not alive or not _left(ends):
+                return
+            await strand.context.sleep(min(wait, _left(ends)))
+            strand.boundary()
+            wait *= 2
 
     async def _poll(self, strand: Strand, visit: Visit, dispatch: Dispatch) -> Any:
         context, poll = strand.context, self.node.poll
@@ -186,6 +204,7 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
                 wait = poll.interval_s if check > 1 else 0
                 if _left(ends) <= wait:
                     break
+                strand.boundary()
                 await context.sleep(wait)
             result = await self._send(strand, visit, this_check, ends)
             visit.facts["checks"] = check
