@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,12 +18,14 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
+from agentrun_core.document.near_miss import did_you_mean
 from agentrun_core.document.values import trim
 
 _SNAKE_CASE_KEYS = frozenset(
     {"backoff_s", "budget_usd", "deadline_s", "expect_iters", "fail_when", "interval_s"}
     | {"max_turns"}
 )
+KIND_FIELDS = ("node", "via", "predicate")
 
 
 def _document_key(field: str) -> str:
@@ -44,6 +46,14 @@ class Model(BaseModel):
         ),
     )
 
+    def __new__(cls, /, **fields: Any) -> Self:
+        """Refuses a misspelt keyword. Parsing passes none, so documents keep their tolerance."""
+        for name in fields:
+            if name not in cls.model_fields and name not in cls.document_keys():
+                hint = did_you_mean(name, cls.model_fields)
+                raise TypeError(f'{cls.__name__} has no field "{name}"{hint}')
+        return super().__new__(cls)
+
     @field_validator("*", mode="after")
     @classmethod
     def _refuse_null(cls, value: Any) -> Any:
@@ -54,6 +64,14 @@ class Model(BaseModel):
     @classmethod
     def document_keys(cls) -> list[str]:
         return [_document_key(field) for field in cls.model_fields]
+
+    def written(self) -> dict[str, Any]:
+        """The fields that were given, and those that name the kind, by their document keys."""
+        return {
+            _document_key(field): _whole(value)
+            for field, value in self
+            if field in self.model_fields_set or field in KIND_FIELDS
+        }
 
 
 def _rule(holds: Callable[[Any], object], message: str) -> AfterValidator:
