@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 CoreSchema = Mapping[str, Any]
@@ -16,7 +17,7 @@ CoreSchema = Mapping[str, Any]
 _PLAIN_TYPES = frozenset(
     {"any", "none", "bool", "int", "float", "str", "bytes", "literal", "enum", "uuid"}
     | {"decimal", "date", "time", "datetime", "timedelta", "url", "multi-host-url"}
-    | {"list", "tuple", "dict", "nullable", "union", "tagged-union", "default"}
+    | {"list", "tuple", "dict", "nullable", "union", "tagged-union", "default", "custom-error"}
     | {"model", "model-fields", "model-field", "typed-dict", "typed-dict-field"}
     | {"dataclass", "dataclass-args", "dataclass-field", "definitions", "definition-ref"}
 )
@@ -30,14 +31,13 @@ _LISTED_CHILDREN = ("items_schema", "choices", "definitions")
 
 def unportable_behaviour(schema: CoreSchema, where: str) -> Iterator[str]:
     """One sentence for each behaviour, beginning with the model and field that have it."""
-    if schema["type"] == "json-or-python" and schema["json_schema"]["type"] == "list":
-        schema = schema["json_schema"]  # a Sequence
+    if schema["type"] == "json-or-python" and schema["json_schema"]["type"] in ("list", "any"):
+        schema = {**schema, **schema["json_schema"]}  # a Sequence, or JsonValue
     if schema["type"] in ("model", "dataclass", "typed-dict") and "cls" in schema:
         where = schema["cls"].__name__
-    if _is_standard_conversion(schema):
-        return
     if schema["type"].startswith("function-"):
-        yield f"{where} has a validator ({_name(schema['function'])})"
+        if not _is_standard_validator(schema):
+            yield f"{where} has a validator ({_name(schema['function']['function'])})"
     elif schema["type"] in ("set", "frozenset"):
         yield f"{where} is a set, whose order differs from run to run (use a list)"
     elif schema["type"] not in _PLAIN_TYPES:
@@ -52,9 +52,10 @@ def unportable_behaviour(schema: CoreSchema, where: str) -> Iterator[str]:
 
 
 def _children(schema: CoreSchema) -> Iterator[tuple[str, CoreSchema]]:
-    fields = schema.get("fields", {})
-    named = fields.items() if isinstance(fields, dict) else [(f["name"], f) for f in fields]
-    yield from ((f".{name}", field) for name, field in named)
+    if schema["type"] == "dataclass-args":
+        yield from ((f".{field['name']}", field) for field in schema["fields"])
+    elif schema["type"] in ("model-fields", "typed-dict"):
+        yield from ((f".{name}", field) for name, field in schema["fields"].items())
     yield from (("", schema[key]) for key in _SINGLE_CHILDREN if key in schema)
     for key in _LISTED_CHILDREN:
         members = schema.get(key, [])
@@ -63,27 +64,35 @@ def _children(schema: CoreSchema) -> Iterator[tuple[str, CoreSchema]]:
         yield from (("", member[0] if isinstance(member, tuple) else member) for member in members)
 
 
-def _function(holder: Any) -> Any:
-    return holder["function"] if isinstance(holder, dict) else holder
+def _under_validators(schema: CoreSchema) -> CoreSchema:
+    while schema["type"].startswith("function-") and "schema" in schema:
+        schema = schema["schema"]
+    return schema
 
 
-def _name(holder: Any) -> str:
-    function = _function(holder)
+def _name(function: object) -> str:
     return getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
 
 
-def _is_standard_conversion(schema: CoreSchema) -> bool:
-    """Pydantic builds URLs, email addresses and enum values with functions of its own."""
-    module = getattr(_function(schema.get("function")), "__module__", None) or ""
-    inner = schema.get("schema", {})
-    if module == "pydantic.networks":
-        return "serialization" not in schema or inner.get("type") in ("url", "multi-host-url")
-    return module.startswith("pydantic.") and inner.get("type") == "enum"
+def _module(function: object) -> str:
+    return getattr(function, "__module__", None) or ""
+
+
+def _is_standard_validator(schema: CoreSchema) -> bool:
+    """Pydantic builds URLs, email addresses and `use_enum_values` from validators of its own."""
+    function = schema["function"]["function"]
+    if _under_validators(schema)["type"] in ("enum", "literal"):  # it takes the member's value
+        is_pydantics_lambda = _module(function).startswith("pydantic.") and "<lambda>" in _name(
+            function
+        )
+        return is_pydantics_lambda or isinstance(function, attrgetter)
+    return _module(function) == "pydantic.networks"
 
 
 def _value_faults(schema: CoreSchema) -> Iterator[str]:
-    if serializer := schema.get("serialization"):
-        yield f"has a serializer ({_name(serializer.get('function', serializer['type']))})"
+    serializer = schema.get("serialization", {}).get("function")
+    if serializer and not _module(serializer).startswith("pydantic."):
+        yield f"has a serializer ({_name(serializer)})"
     config = schema.get("config", {})
     for change in _TEXT_CHANGES:
         if schema.get(change) or config.get(f"str_{change}"):
@@ -112,9 +121,7 @@ def _field_faults(schema: CoreSchema) -> Iterator[str]:
 
 def _is_optional(default: CoreSchema) -> bool:
     """Whether the default only stands for a value that was left out."""
-    inner = default["schema"]
-    while "function" in inner and "schema" in inner:
-        inner = inner["schema"]
+    inner = _under_validators(default["schema"])
     nullable = inner["type"] in ("nullable", "any", "none") or None in inner.get("expected", ())
     return nullable and default.get("default", ...) is None
 

@@ -57,8 +57,6 @@ class Emitter:
 
     def _field(self, key: str, value: Any, node: JsonObject, table: SchemaTable, at: str) -> Any:
         label = node.get("label", "")
-        if key == "body":
-            return self._node(value, table, at)
         if key in ("steps", "branches") and isinstance(value, list | tuple):
             return [self._node(member, table, f"{at}/{i}") for i, member in enumerate(value)]
         if key == "branches" and isinstance(value, Mapping):
@@ -67,6 +65,8 @@ class Emitter:
                 name: self._node(branch, table, f"{at}/{escape_pointer(name)}")
                 for name, branch in value.items()
             }
+        if key in ("body", "steps"):
+            return self._node(value, table, at)
         if key == "workflow":
             return self._child(value, at)
         if key == "verify":

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any, Final
 
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
 
@@ -87,6 +87,8 @@ class SchemaTable:
         linked = {
             key: self._linked(member, definitions) for key, member in _anonymous(value).items()
         }
+        if isinstance(linked.get("anyOf"), list):
+            linked["anyOf"] = [_with_sorted_enum(member) for member in linked["anyOf"]]
         reference = value.get("$ref")
         if not (isinstance(reference, str) and reference.startswith(_GENERATED_PREFIX)):
             return linked
@@ -102,11 +104,13 @@ class SchemaTable:
 
 def is_type(value: object) -> bool:
     """Anything else is a raw schema, or a mistake that validation will name."""
-    return not (value is None or isinstance(value, Mapping | list | str | int | float))
+    return not (value is None or isinstance(value, Mapping | list | tuple | str | int | float))
 
 
 def _generate(annotation: Any, name: str) -> tuple[JsonObject, JsonObject]:
     """Pydantic's schema for a type, and the definitions that it refers to."""
+    if isinstance(annotation, BaseModel):
+        raise SchemaError(f"{name} is an instance of {type(annotation).__name__}, not a type")
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         adapter.rebuild()
@@ -120,6 +124,13 @@ def _generate(annotation: Any, name: str) -> tuple[JsonObject, JsonObject]:
     if list(schema) == ["$ref"]:  # a type that contains itself
         schema = definitions.get(schema["$ref"].removeprefix(_GENERATED_PREFIX), schema)
     return schema, definitions
+
+
+def _with_sorted_enum(member: Any) -> Any:
+    """`typing` caches `Literal[...] | None` in whichever order the process first saw it."""
+    if isinstance(member, dict) and isinstance(member.get("enum"), list):
+        return {**member, "enum": sorted(member["enum"], key=repr)}
+    return member
 
 
 def _anonymous(schema: JsonObject) -> JsonObject:
