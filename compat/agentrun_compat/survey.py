@@ -42,7 +42,11 @@ class Survey:
     def report(self, profile: Profile) -> Report:
         placed = sorted(
             self._findings(profile, notes=True),
-            key=lambda pair: (pair[0].order if pair[0] else -1, not pair[1].blocks),
+            key=lambda pair: (
+                pair[0].order if pair[0] else -1,
+                not pair[1].blocks,
+                pair[1].feature,
+            ),
         )
         return Report(
             target=profile.name,

@@ -100,7 +100,8 @@ def _relied_on(site: Site, schemas: SchemaFacts) -> _Relied:
     yield from _path_behaviours(site)
     yield from _judging_behaviours(site, schemas)
     for name in ("write", "limits", "agent"):
-        if members(members(node, "metadata"), "flow").get(name) is not None:
+        is_idle = name == "write" and node.get("tools") == []  # it can write nothing on any host
+        if members(members(node, "metadata"), "flow").get(name) is not None and not is_idle:
             yield f"metadata.flow.{name}", f"metadata.flow.{name}"
     if site.kind in GENERATIVE and "instructions" in node and "thinking" not in node:
         yield "medium_thinking", "a step that does not set thinking"

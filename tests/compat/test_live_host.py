@@ -1,10 +1,10 @@
 import pytest
 
 from agentrun_compat import check
-from agentrun_core import Host, Tool, load_workflow, run_workflow
+from agentrun_core import Host, Limits, Provider, Tool, load_workflow, run_workflow
 from agentrun_core.errors import AdmissionError
-from support.compat import blockers, by_value, judge, shell
-from support.documents import agent, call, child, document
+from support.compat import blockers, by_value, judge, shell, when
+from support.documents import YES_NO, agent, call, child, document
 
 
 def never(*_, **__):
@@ -35,6 +35,38 @@ def test_a_host_that_has_it_all():
         agent=never, judge=never, shell=never, tools={"search": never}, sop="## Scope\nText."
     )
     assert check(NEEDY, host).findings == ()
+
+
+JEV = Host(providers={"jev": Provider(never, models=["small"], question_types=["noul"])})
+ANY_JUDGE = Host(agent=never, judge=never, limits=Limits(questions_per_request=1))
+SCHEMAS = {
+    "Two": {"type": "object", "properties": dict.fromkeys("ab", YES_NO["properties"]["ok"])},
+    "Choice": {
+        "type": "object",
+        "properties": {"c": {"type": "string", "enum": ["a"], "description": "Which?"}},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("host", "step", "code"),
+    [
+        (JEV, judge(provider="jev", model="small", timeoutMs=5), None),
+        (JEV, judge(provider="jevv"), "PROVIDER_MISSING"),
+        (JEV, judge(model="large"), "PROVIDER_UNSUPPORTED"),
+        (JEV, judge(out="Choice"), "PROVIDER_UNSUPPORTED"),
+        (JEV, judge(images={"photo": "a.png"}), "PROVIDER_UNSUPPORTED"),
+        (JEV, when("ask", instructions="Fine?", evidence="required"), "PROVIDER_UNSUPPORTED"),
+        (ANY_JUDGE, judge(timeoutMs=5), "PROVIDER_MISSING"),
+        (ANY_JUDGE, agent("a", verify={"out": "Two"}), "QUESTION_LIMIT"),
+        (ANY_JUDGE, agent("a", context="fork"), "FORK_UNSUPPORTED"),
+        (Host(agent=never), agent("a", verify={"out": "YesNo"}), "ADAPTER_MISSING"),
+        (Host(profiles={}), agent("a", metadata={"flow": {"agent": "writer"}}), "PROFILE_MISSING"),
+    ],
+)
+def test_judges_and_agents(host, step, code):
+    expected = [(f"host:{code}", "refused")] if code else []
+    assert blockers(document(step, schemas=SCHEMAS), host) == expected
 
 
 def test_grants():

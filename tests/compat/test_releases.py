@@ -239,6 +239,10 @@ def test_only_we_enforce_what_metadata_asks(name):
     assert oldest_release(asking).oldest is None
 
 
+def test_a_step_without_tools_needs_no_limit_on_its_writes():
+    assert blockers(of(agent("a", tools=[], metadata={"flow": {"write": []}})), "dsl@beta.4") == []
+
+
 @pytest.mark.parametrize(
     "step",
     [
