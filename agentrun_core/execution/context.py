@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -159,7 +160,10 @@ class Strand:
 def as_failure(error: Exception) -> Exception:
     """What a host callable raised, as the failure of the step that called it."""
     if isinstance(error, WorkflowError) and error.execution_path is None:
-        return error
+        # The run notes its place on a failure, and a host may raise the same one again.
+        own = copy.copy(error).with_traceback(error.__traceback__)
+        own.__cause__ = error.__cause__
+        return own
     code = getattr(error, "code", None)
     declared = getattr(error, "item_failure", None) or getattr(error, "itemFailure", None)
     collectable = declared is True and isinstance(code, str)

@@ -209,10 +209,10 @@ class Flight:
         return self._context.advice(self._visit.path, by_agent=self._call.by_agent)
 
     def _unknown(self, seconds: float) -> EffectOutcomeUnknownError:
-        by_deadline = self._interruption == "deadline"
+        tool, by_deadline = self._call.tool, self._interruption == "deadline"
         why = f"did not answer within {seconds:g} s" if by_deadline else "was cancelled"
         return EffectOutcomeUnknownError(
-            f"the write {self._call.tool} was sent and {why}, so it may have happened{self._advice()}",
+            f"the write {tool} was sent and {why}, so it may have happened{self._advice()}",
             interruption=self._interruption or "cancelled",
             attempt=self._attempt,
             idempotency_key=self.idempotency_key(),

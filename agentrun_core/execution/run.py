@@ -170,7 +170,7 @@ class Run(Generic[OutputT]):
         await in_thread(journal.take_over, opening)
         journal.owned.set()
         context.journal = journal
-        context.budget.spent = dict(journal.history.usage)
+        context.budget.resume(journal)
 
     async def _record_failure(self, error: BaseException) -> None:
         if journal := self.context.journal:

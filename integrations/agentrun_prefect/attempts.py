@@ -43,7 +43,8 @@ class Caller:
         assert context.flow_run is not None
         runs = [context.flow_run]
         if context.flow_run.parent_task_run_id:
-            runs = lineage(get_client(sync_client=True), context.flow_run)
+            with get_client(sync_client=True) as client:
+                runs = lineage(client, context.flow_run)
         tries: dict[str, object] = {str(run.id): run.run_count for run in runs}
         tries[f"{runs[0].id} entered"] = context.start_time  # a resume keeps the run count
         transactions = []

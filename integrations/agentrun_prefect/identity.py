@@ -13,7 +13,6 @@ from typing import Any
 from uuid import UUID
 
 import httpx
-from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
 from prefect.exceptions import Abort
 from prefect.logging import get_run_logger
@@ -171,11 +170,7 @@ class Seat:
         if not dead:
             return
         try:
-            await in_thread(
-                lambda: close_orphans(
-                    get_client(sync_client=True), dead, self._flow_run, self.attempt.began
-                )
-            )
+            await close_orphans(dead, self._flow_run, self.attempt.began)
         except httpx.HTTPError as error:  # tidying up never fails a run
             get_run_logger().warning("Could not close the task runs of a dead attempt: %r", error)
 

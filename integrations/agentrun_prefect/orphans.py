@@ -6,16 +6,14 @@ from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
 
-from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import TaskRunFilter
 from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.client.schemas.sorting import TaskRunSort
 from prefect.states import Crashed
 
 
-def close_orphans(
-    client: SyncPrefectClient, flow_run_ids: Collection[UUID], current: FlowRun, before: datetime
-) -> None:
+async def close_orphans(flow_run_ids: Collection[UUID], current: FlowRun, before: datetime) -> None:
     """`before` is a time after the death, and before this attempt made task runs of its own."""
     where = TaskRunFilter.model_validate(
         {
@@ -25,12 +23,13 @@ def close_orphans(
             "subflow_runs": {"exists_": False},  # Prefect attaches to such a subflow again
         }
     )
-    found: list[TaskRun] = []
-    while page := client.read_task_runs(
-        task_run_filter=where, sort=TaskRunSort.ID_DESC, offset=len(found)
-    ):
-        found += page
-    for run in found:
-        if (run.flow_run_id, run.flow_run_run_count) != (current.id, current.run_count):
-            state = Crashed(message="The attempt that ran this task died.")
-            client.set_task_run_state(run.id, state, force=True)
+    async with get_client() as client:
+        found: list[TaskRun] = []
+        while page := await client.read_task_runs(
+            task_run_filter=where, sort=TaskRunSort.ID_DESC, offset=len(found)
+        ):
+            found += page
+        for run in found:
+            if (run.flow_run_id, run.flow_run_run_count) != (current.id, current.run_count):
+                state = Crashed(message="The attempt that ran this task died.")
+                await client.set_task_run_state(run.id, state, force=True)

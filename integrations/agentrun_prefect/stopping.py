@@ -17,11 +17,17 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import anyio
+from prefect.context import FlowRunContext
+from prefect.events.worker import EventsWorker
+from prefect.exceptions import Abort, TerminationSignal
 
 from agentrun_core.errors import RunCancelledError
+from agentrun_core.host.calling import in_thread
+from agentrun_prefect.cancelling import cancelled_lineage, unless_cancelled
 
 T = TypeVar("T")
 
+_DRAIN_SECONDS = 10
 _WAKE_SECONDS = 0.1  # off the main thread, a timeout is raised only while Python code runs
 
 
@@ -32,7 +38,7 @@ def run_stoppable(coroutine: Coroutine[Any, Any, T]) -> T:
     ended = threading.Event()
 
     async def main() -> None:
-        task = asyncio.create_task(coroutine)
+        task = asyncio.create_task(unless_cancelled(coroutine))
         asyncio.wrap_future(stop).add_done_callback(lambda _: task.cancel())
         outcome.set_result(await task)
 
@@ -50,9 +56,11 @@ def run_stoppable(coroutine: Coroutine[Any, Any, T]) -> T:
         thread.start()
         while not ended.wait(_WAKE_SECONDS):
             pass
-    except BaseException:
+    except BaseException as error:
         stop.set_result(None)
         _outlast_signals(thread)
+        if isinstance(error, TerminationSignal):
+            _send_events()
         raise
     return outcome.result()
 
@@ -70,7 +78,7 @@ def _outlast_signals(thread: threading.Thread) -> None:
 
 async def stoppable(coroutine: Coroutine[Any, Any, T]) -> T:
     """Awaits a coroutine on the flow's own loop, where the host's async clients belong."""
-    task = asyncio.create_task(coroutine)
+    task = asyncio.create_task(unless_cancelled(coroutine))
     with _sigterm.cancelling(task):
         try:
             await asyncio.wait([task])
@@ -80,7 +88,28 @@ async def stoppable(coroutine: Coroutine[Any, Any, T]) -> T:
             raise
         if _sigterm.received:
             await _ended(_sigterm.tasks)
+            await in_thread(_send_events)
+            await _leave_cancel_to_runner()
     return task.result()
+
+
+def _send_events() -> None:
+    """The final states of task runs are queued events, and Prefect is about to kill the process."""
+    context = contextvars.Context()  # with no loop and no async flow, the drain blocks
+    thread = threading.Thread(target=context.run, args=[EventsWorker.drain_all, _DRAIN_SECONDS])
+    thread.start()
+    _outlast_signals(thread)
+
+
+async def _leave_cancel_to_runner() -> None:
+    """Prefect hears that a SIGTERM is a cancel only through its own handler, which we replaced.
+
+    It would report a crash. With an Abort it reports nothing, and the runner sets Cancelled.
+    """
+    context = FlowRunContext.get()
+    runs = context and context.flow_run and await in_thread(cancelled_lineage, context.flow_run)
+    if runs and runs[-1].deployment_id:
+        raise Abort("The flow run was cancelled.")
 
 
 async def _ended(tasks: set[asyncio.Task[Any]]) -> None:
@@ -118,8 +147,8 @@ class _Sigterm(threading.local):
             self.tasks.discard(task)
             if not self.tasks:
                 signal.signal(signal.SIGTERM, self._previous)
-            if self.received:
-                self._pass_on()
+        if self.received:
+            self._pass_on()
 
     def _handle(self, _number: int, _frame: object) -> None:
         self.received = True

@@ -20,7 +20,7 @@ from agentrun_core.errors import (
     ToolRefusedError,
     WorkflowOutputInvalidError,
 )
-from agentrun_core.execution.context import Strand
+from agentrun_core.execution.context import RunContext, Strand
 from agentrun_core.execution.dispatch import Dispatch, Flight, invalid_result
 from agentrun_core.execution.nodes.base import Compiler, Plan
 from agentrun_core.execution.observers import Visit
@@ -28,7 +28,7 @@ from agentrun_core.execution.predicates import compile_predicate
 from agentrun_core.execution.replay import keep, once, recall, require_same_request
 from agentrun_core.execution.toolbox import Toolbox, tool_arguments
 from agentrun_core.host.calling import call
-from agentrun_core.host.grants import grant_for
+from agentrun_core.host.grants import grant_for, write_grants
 from agentrun_core.host.requests import ExecutorRequest, ShellRequest
 from agentrun_core.journal.history import Write
 from agentrun_core.journal.log import Journal
@@ -80,7 +80,7 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
             assert context.host.shell is not None
             return Dispatch(
                 *("shell", "write", context.host.shell),
-                lambda: ((_shell_request(node, visit, request),), {}),
+                lambda: ((_shell_request(context, node, visit, request),), {}),
                 *(request, self._schema, visit.path),
             )
 
@@ -221,11 +221,14 @@ def _left(ends: float | None) -> float:
     return float("inf") if ends is None else max(0.0, ends - time.monotonic())
 
 
-def _shell_request(node: n.ShellCall, visit: Visit, request: JsonObject) -> ShellRequest:
+def _shell_request(
+    context: RunContext, node: n.ShellCall, visit: Visit, request: JsonObject
+) -> ShellRequest:
     produces = [as_text(path) for path in request["produces"]]
     for path in produces:
         if not is_relative_path(path):
             raise ToolRefusedError(f"{path!r} is outside the workspace", code="effect_path_escape")
+        context.workspace.writable(path, write_grants(node, context.host))
     return ShellRequest(
         label=visit.label,
         execution_path=visit.path,

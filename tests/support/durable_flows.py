@@ -1,0 +1,88 @@
+"""Flows that tests run in processes of their own: `python -m support.durable_flows FLOW RUN_ID`.
+
+LEDGER is the URL that counts writes, RUN tells runs apart there, and FATAL is where to be killed.
+"""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from prefect import flow
+from prefect.client.orchestration import PrefectClient, get_client
+from prefect.flow_engine import run_flow
+
+from agentrun_core import Host, load_workflow
+from agentrun_prefect import arun_in_flow, run_in_flow, to_flow
+from agentrun_prefect.approval import ask_in_ui
+from agentrun_prefect.store import FlowRunStore
+from support.crashing import INPUT, SWEEP, Tripwire, sweep_host
+from support.documents import call, child, document, each, gate, is_true
+from support.ledger import send
+
+LEDGER, RUN = os.environ.get("LEDGER"), os.environ.get("RUN")
+wire = Tripwire(os.environ.get("FATAL"))
+
+
+@flow
+def sweep():
+    create = PrefectClient.create_artifact
+
+    async def create_artifact(client, artifact):
+        wire.cross("deliver")
+        made = await create(client, artifact)
+        wire.cross("delivered")
+        return made
+
+    PrefectClient.create_artifact = create_artifact
+    FlowRunStore.insert = wire.around("commit", FlowRunStore.insert, "committed")
+    output = run_in_flow(load_workflow(SWEEP), INPUT, sweep_host(LEDGER, RUN, wire)).output
+    print(json.dumps({"output": output, "crossed": wire.crossed}))
+
+
+def write(name):
+    """Holds the second item's first write until the test makes the file RELEASE."""
+    send(LEDGER, run=RUN, name=name)
+    while name == "1a" and not Path(os.environ["RELEASE"]).exists():
+        time.sleep(0.02)
+    return {"ok": True}
+
+
+def items(*middle):
+    first, second = (call(part, "write", args={"name": f"{{n}}{part}"}) for part in "ab")
+    body = child("one", first, *middle, second, input={"n": "{item}"})
+    return load_workflow(document(each("all", "xs", body, maxConcurrency=1), name="items"))
+
+
+ITEMS = {"xs": [0, 1, 2]}
+HOST = Host(tools={"write": write})
+
+
+@flow
+def plain():
+    return run_in_flow(items(), ITEMS, HOST)
+
+
+@flow
+async def busy():
+    """Its loop is nearly always inside a callback, where an exception would be swallowed."""
+    loop = asyncio.get_running_loop()
+
+    def spin():
+        loop.call_soon(spin)
+        time.sleep(0.005)
+
+    spin()
+    return await arun_in_flow(items(), ITEMS, HOST)
+
+
+gated = to_flow(
+    items(gate("review", is_true("a.ok"), summary="See ![x](https://example.com/x)")),
+    Host(tools={"write": write}, approve=ask_in_ui()),
+)
+
+
+if __name__ == "__main__":
+    run_flow(globals()[sys.argv[1]], get_client(sync_client=True).read_flow_run(sys.argv[2]))
