@@ -2,6 +2,7 @@
 
 from agentrun_core.admission.validation import Validation, validate_document
 from agentrun_core.admission.workflow import Workflow, load_workflow
+from agentrun_core.authoring import define_workflow, step
 from agentrun_core.document.inspection import inspect_document
 from agentrun_core.document.json_text import canonical_json, pin_of
 from agentrun_core.errors import (
@@ -31,7 +32,7 @@ from agentrun_core.errors import (
 )
 from agentrun_core.execution.observers import Event, Observer, Visit
 from agentrun_core.execution.program import Slice
-from agentrun_core.execution.result import RunResult
+from agentrun_core.execution.result import RunResult, read_result
 from agentrun_core.execution.run import arun_workflow, run_workflow
 from agentrun_core.host.host import Host, Provider
 from agentrun_core.host.limits import Limits, Usage
@@ -48,6 +49,8 @@ from agentrun_core.host.requests import (
 )
 from agentrun_core.host.storage import ArtifactStorage, FolderStorage
 from agentrun_core.host.tools import CallInfo, GrantedTool, Tool, current_call
+from agentrun_core.journal.recovery import Recovery
+from agentrun_core.journal.status import RunStatus
 from agentrun_core.journal.stores import JournalStore, MemoryStore, SqliteStore
 
 __all__ = [
@@ -84,9 +87,11 @@ __all__ = [
     "Policy",
     "Provider",
     "ProviderError",
+    "Recovery",
     "Review",
     "RunCancelledError",
     "RunResult",
+    "RunStatus",
     "ShellRequest",
     "Slice",
     "SqliteStore",
@@ -106,9 +111,12 @@ __all__ = [
     "arun_workflow",
     "canonical_json",
     "current_call",
+    "define_workflow",
     "inspect_document",
     "load_workflow",
     "pin_of",
+    "read_result",
     "run_workflow",
+    "step",
     "validate_document",
 ]

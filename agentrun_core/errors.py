@@ -88,6 +88,7 @@ class WorkflowError(Exception):
             "stage": self.stage,
             "execution_path": self.execution_path,
             "source": self.source,
+            "item_failure": self.item_failure or None,
         }
         known = {key: value for key, value in located.items() if value is not None}
         return {"code": self.code, "message": str(self), **known}
@@ -148,12 +149,19 @@ class AdmissionError(WorkflowError):
 
 
 class _SchemaError(WorkflowError):
-    problems: tuple[str, ...] = ()
-    _data_fields = ("problems",)
+    problems: tuple[str, ...]
 
     def __init__(self, summary: str, problems: Sequence[str]) -> None:
         super().__init__(summary, detail=_listed(problems))
         self.problems = tuple(problems)
+
+    def redacted(self) -> Self:
+        """Keeps the rules that were broken, which come from the schema and not from the data."""
+        copy = super().redacted()
+        rules = [problem.partition(": ")[0] for problem in self.problems if problem[:1] == "#"]
+        copy.problems = tuple(dict.fromkeys(rules))
+        copy.detail = ", ".join(copy.problems)
+        return copy
 
 
 class WorkflowInputInvalidError(_SchemaError):

@@ -39,7 +39,8 @@ def _app(arguments: list[str]) -> App:
     for name in chosen or COMMANDS:
         module = f"agentrun_command.commands.{name.replace('-', '_')}"
         if find_spec(module):
-            app.command(import_module(module).command, name=name, sort_key=COMMANDS.index(name))
+            app.command(import_module(module).command, name=name)
+            app[name].sort_key = COMMANDS.index(name)
     return app
 
 

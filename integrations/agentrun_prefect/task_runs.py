@@ -1,0 +1,185 @@
+"""Running a piece of the interpreter's work as a Prefect task run.
+
+Prefect sees a name and a state. It never sees the run's data, so it has nothing to walk, hash,
+pickle or export.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from copy import copy
+from typing import Any, Generic, TypeVar
+from uuid import UUID, uuid4
+
+from prefect import Task, get_run_logger
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State, TaskRunResult
+from prefect.concurrency.asyncio import concurrency, rate_limit
+from prefect.context import FlowRunContext, SettingsContext, get_settings_context
+from prefect.states import Cancelled, Completed, Failed
+from prefect.task_engine import run_task_async
+from prefect.transactions import Transaction
+
+from agentrun_core.errors import WorkflowError
+from agentrun_core.execution.observers import Visit
+from agentrun_core.execution.signals import Escalated
+from agentrun_prefect.options import StepOptions
+
+T = TypeVar("T")
+
+
+class Job(Generic[T]):
+    """A task's only real parameter. Prefect does not look inside a plain object."""
+
+    __slots__ = ("error", "name", "results", "settings", "work")
+
+    def __init__(
+        self, name: str, work: Callable[[], Awaitable[T]], settings: SettingsContext
+    ) -> None:
+        self.name = name
+        self.work = work
+        self.settings = settings
+        self.results: list[T] = []
+        self.error: BaseException | None = None
+
+
+async def step(job: Job[Any], after: None = None) -> State[Any] | None:
+    """A step of a Workflow v2 document."""
+    try:
+        with job.settings.model_copy(), outside_transactions():
+            job.results.append(await job.work())
+    except BaseException as error:
+        job.error = error
+        return final_state(error)
+    return None
+
+
+def final_state(error: BaseException) -> State[Any]:
+    if isinstance(error, Escalated):
+        return Completed(name="Escalated", message=f"Escalated as {error.escalation.kind}.")
+    if isinstance(error, WorkflowError):
+        return Failed(message=str(error.redacted()))
+    if isinstance(error, Exception):
+        return Failed(message=f"The step raised {type(error).__name__}.")
+    return Cancelled(message="Stopped with the rest of the run.")
+
+
+def uncached(fn: Callable[..., Any]) -> Task[..., Any]:
+    """Retries are set, since a profile's default would send a write again."""
+    return Task(
+        fn, task_run_name="{job.name}", cache_policy=NO_CACHE, persist_result=False, retries=0
+    )
+
+
+_STEP = uncached(step)
+
+
+def configured(task: Task[..., Any], options: StepOptions | None) -> Task[..., Any]:
+    """A copy with the options added. `with_options` would read the function's source again."""
+    task = copy(task)
+    if options:
+        task.tags = task.tags | set(options.tags)
+        task.on_running_hooks = [*task.on_running_hooks, *options.on_running]
+        task.on_completion_hooks = [*task.on_completion_hooks, *options.on_completion]
+        task.on_failure_hooks = [*task.on_failure_hooks, *options.on_failure]
+    return task
+
+
+@asynccontextmanager
+async def within_limits(options: StepOptions | None) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        if options and options.concurrency:
+            await stack.enter_async_context(concurrency(list(options.concurrency), strict=True))
+        if options and options.rate_limits:
+            await rate_limit(list(options.rate_limits), strict=True)
+        yield
+
+
+@contextmanager
+def outside_transactions() -> Iterator[None]:
+    """Tasks that start in here commit by themselves, so no later failure rolls them back."""
+    token = Transaction.__var__.set(None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        Transaction.__var__.reset(token)
+
+
+@contextmanager
+def unmatched_subflows() -> Iterator[None]:
+    """On a retry Prefect matches subflows by call order, which a resumed run does not keep.
+
+    In a detached context it gives each call a key of its own, so none gets another's result.
+    """
+    context = FlowRunContext.get()
+    assert context is not None
+    with context.model_copy(update={"detached": True}):
+        yield
+
+
+def log_failure(error: WorkflowError) -> None:
+    """The run's logs are the one place on Prefect that holds the text of a cause."""
+    cause = error.__cause__
+    trace = (type(cause), cause, cause.__traceback__) if cause else None
+    get_run_logger().error("%s", error, exc_info=trace)
+
+
+class TaskRuns:
+    """Starts the task runs of one document run, and counts them."""
+
+    def __init__(self, pin: str) -> None:
+        self.started = 0
+        self._pin = pin
+        self._settings = get_settings_context()
+        settings = self._settings.settings
+        cloud = settings.cloud.model_copy(update={"enable_orchestration_telemetry": False})
+        self._without_spans = self._settings.model_copy(
+            update={"settings": settings.model_copy(update={"cloud": cloud})}
+        )
+
+    def without_spans(self) -> SettingsContext:
+        """Each step already has a span of ours, which holds no exception text."""
+        return self._without_spans.model_copy()
+
+    def task(self, base: Task[..., Any], label: str, options: StepOptions | None) -> Task[..., Any]:
+        task = configured(base, options)
+        task.name = task.task_key = label
+        task.version = self._pin
+        return task
+
+    async def run(
+        self,
+        visit: Visit,
+        work: Callable[[], Awaitable[T]],
+        *,
+        label: str,
+        name: str,
+        after: Collection[UUID],
+        task_run_id: UUID | None = None,
+        options: StepOptions | None = None,
+    ) -> T:
+        async def located() -> T:
+            try:
+                async with within_limits(options):
+                    return await work()
+            except WorkflowError as error:
+                if error.execution_path in (None, visit.path):
+                    log_failure(visit.locate(error))
+                raise
+
+        self.started += 1
+        job = Job(name, located, self._settings)
+        with self.without_spans():
+            await run_task_async(
+                self.task(_STEP, label, options),
+                task_run_id=task_run_id or uuid4(),
+                parameters={"job": job, "after": None},
+                dependencies={"after": {TaskRunResult(id=upstream) for upstream in after}},
+                return_type="state",
+            )
+        if job.error:
+            raise job.error
+        if not job.results:
+            raise WorkflowError("Prefect did not start the task run", code="task_not_started")
+        return job.results.pop()
