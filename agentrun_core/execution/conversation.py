@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from agentrun_core.document import nodes as n
@@ -26,12 +28,15 @@ from agentrun_core.execution.context import Strand
 from agentrun_core.execution.hooks import hook_context, hook_object, run_hook
 from agentrun_core.execution.null_repair import repair_nulls
 from agentrun_core.execution.observers import Visit
+from agentrun_core.execution.signals import Halted
 from agentrun_core.execution.toolbox import Toolbox
 from agentrun_core.host.grants import grant_for
 from agentrun_core.host.requests import AgentRequest, Review
 
 if TYPE_CHECKING:
     from agentrun_core.execution.nodes.generative import GenerativePlan
+
+logger = logging.getLogger(__name__)
 
 
 class Conversation:
@@ -119,6 +124,10 @@ class Conversation:
             except Exception:
                 if self._tools.fatal is None:
                     raise
+            except BaseExceptionGroup as group:  # the agent called its tools in a task group
+                if group.subgroup(Halted) is None:
+                    raise
+                raise Halted from None
         if self._tools.fatal:
             raise self._tools.fatal
         return raw
@@ -198,33 +207,44 @@ class Conversation:
         summary = f"the submission was not verified in {len(self._drives)} drives: {failing}"
         return WorkflowVerificationError(summary, candidate=candidate, drives=self._drives)
 
-    async def review(self, candidate: Any) -> Review:
+    @contextmanager
+    def _binding(self) -> Iterator[None]:
+        """What is raised in here ends the step, even if the agent catches it."""
+        if self._tools.fatal:
+            raise self._tools.fatal
         try:
-            result = self._examine(candidate)
-            if problems := result.get("problems"):
-                self._spend_repair(problems)
-                with self._visit.part("repair", repair=self._repairs):
-                    return Review(False, "\n- ".join(["The submission does not fit:", *problems]))
-            verifier = self._plan.verifier
-            if verifier and not await self._drive(result["value"], holds_slot=True):
-                return Review(False, verifier.objections(self._drives[-1]))
+            yield
         except Exception as error:
             self._tools.fatal = self._tools.fatal or error
             raise
+
+    async def review(self, candidate: Any) -> Review:
+        with self._binding():
+            result = self._examine(candidate)
+            if problems := result.get("problems"):
+                self._repair_in_place(problems)
+                return Review(False, "\n- ".join(["The submission does not fit:", *problems]))
+            verifier = self._plan.verifier
+            if verifier and not await self._drive(result["value"], holds_slot=True):
+                return Review(False, verifier.objections(self._drives[-1]))
         return Review(True)
+
+    def reject(self, problem: str) -> None:
+        with self._binding():
+            self._repair_in_place([problem])
+
+    def _repair_in_place(self, problems: list[str]) -> None:
+        self._spend_repair(problems)
+        with self._visit.part("repair", repair=self._repairs):
+            pass  # the agent's next turn does the work; observers still see each repair
 
     def begin_turn(self) -> None:
         if self._turn_is_open:
             self._turn_is_open = False
             return
-        try:
-            if self._tools.fatal:
-                raise self._tools.fatal
+        with self._binding():
             self._check_node_limits()
             self._context.budget.check_model_spend()
-        except LimitExceededError as error:
-            self._tools.fatal = error
-            raise
         self._turns += 1
 
     def _check_node_limits(self) -> None:
@@ -242,4 +262,10 @@ class Conversation:
 
     def report(self, usage: JsonObject, model: str | None, provider: str | None) -> None:
         self._context.budget.charge(self._visit, usage)
+        capped = self._context.limits.cost_usd or self._plan.settings.get("budget_usd")
+        if capped and usage["cost_usd"] is None and self._turns == 1:
+            logger.warning(
+                'Step "%s" has a cost limit that cannot hold: the price of %s is unknown',
+                *(self._visit.label, model or "its model"),
+            )
         self._visit.facts.update({k: v for k, v in (("model", model), ("provider", provider)) if v})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from functools import partial
 from typing import Any, Literal
 
 from agentrun_core.document.fields import ProviderFields
@@ -68,6 +69,7 @@ class Asker:
             images=self._image_files(strand),
             _state=state,
             _questions=questions,
+            _charge=partial(context.budget.charge, visit),
         )
         async with UNLIMITED if holds_slot else context.budget.slot:
             strand.boundary()

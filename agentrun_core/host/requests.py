@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
@@ -46,6 +46,8 @@ class Conversation(Protocol):
     """The run's side of one generative step."""
 
     async def review(self, candidate: Any) -> Review: ...
+
+    def reject(self, problem: str) -> None: ...
 
     def begin_turn(self) -> None: ...
 
@@ -91,6 +93,10 @@ class AgentRequest(Request):
         """
         return await self._conversation.review(candidate)
 
+    def reject(self, problem: str) -> None:
+        """Spends a repair on a reply that held no candidate at all. Raises if none is left."""
+        self._conversation.reject(problem)
+
     def begin_turn(self) -> None:
         """Call before each model request. Raises if a turn, token or cost limit forbids it."""
         self._conversation.begin_turn()
@@ -121,10 +127,22 @@ class JudgeRequest(Request):
     images: dict[str, str] = field(default_factory=dict)
     """Token to file. Each file is an absolute path inside the run's workspace."""
     _questions: Questions = field(repr=False)
+    _charge: Callable[[JsonObject], None] = field(repr=False)
 
     @cached_property
     def questions(self) -> Questions:
         return clone(self._questions)
+
+    def report_usage(
+        self,
+        *,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cost_usd: float | None = None,
+    ) -> None:
+        """In place of the reply's `usage` and `cost_usd`. It counts even if the judge fails."""
+        usage = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cost_usd": cost_usd}
+        self._charge(usage)
 
 
 @dataclass(kw_only=True)
