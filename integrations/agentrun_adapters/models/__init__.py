@@ -1,0 +1,1 @@
+"""Agents and judges on any model that pydantic-ai can reach."""
