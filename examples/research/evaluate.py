@@ -1,12 +1,13 @@
 """Measures the research workflow's evidence decision alone, against labelled passages."""
 
 import sys
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import cyclopts
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 import agentrun_adapters as adapters
 from agentrun_command.demo.research import research_one_question
@@ -18,11 +19,15 @@ LABELS = Path(__file__).with_name("labels.json")
 THRESHOLDS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
 class Passage(BaseModel):
     question: str = Field(min_length=1)
     text: str = Field(min_length=1)
     relevant: bool
-    kind: str = "unsorted"
+    kind: Annotated[str, AfterValidator(folded)] = "unsorted"
 
 
 class Labels(BaseModel):
@@ -108,4 +113,5 @@ def main(
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     cyclopts.run(main)
