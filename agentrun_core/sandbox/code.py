@@ -2,94 +2,81 @@
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Iterator
-from typing import Any
+import asyncio
+import os
+import threading
+from dataclasses import dataclass
 
-from agentrun_core.document.values import ABSENT, MAX_DEPTH, MAX_SAFE_INTEGER, JsonObject
+from agentrun_core.document.values import ABSENT, JsonObject
 from agentrun_core.errors import WorkflowCodeError
-from agentrun_core.sandbox.processes import POOL, SandboxEnded
+from agentrun_core.sandbox.jobs import Caps, decode, encode, run_job, value_text
 
-Changes = dict[str, list[Any]]
-"""For each key, `[value]` if it is written and `[]` if it is removed."""
+AT_ONCE = min(8, max(4, os.cpu_count() or 1))
+"""The functions that one event loop runs at a time."""
 
-_LONG_DIGITS = re.compile(r"\d{16}")
-_OUT_OF_MEMORY = ("null", "", "InternalError: out of memory", "InternalError: string too long")
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_SMALL_CHARACTERS = 4096
+_this_thread = threading.local()
+
+
+@dataclass(slots=True)
+class Transform:
+    """With `merge`, a returned object writes its own keys. Anything else is written at `key`."""
+
+    source: str
+    key: str
+    merge: bool
+    usual_keys: list[str] | None = None
+    """The small keys that every call so far has read. They go with the job, to save a trip each."""
 
 
 class Sandbox:
-    """Runs each job in a new context, under these caps."""
+    """Runs each function in a new context, under these caps."""
 
     def __init__(self, seconds: float, megabytes: int) -> None:
-        self._seconds = seconds
-        self._megabytes = int(megabytes)
+        self._caps = Caps(seconds, megabytes, "Limits(code_{}=...)")
 
     async def fault_in(self, source: str) -> str | None:
         """Why the source is not a synchronous function. The function is not called."""
         try:
-            await self._job({"do": "check", "source": source}, {}, "")
+            async with _turn():
+                await run_job(self._caps, "check", source, {})
         except WorkflowCodeError as error:
             return error.detail or error.summary
         return None
 
     async def run(
-        self, source: str, state: JsonObject, *, key: str, merge: bool, sop: str
-    ) -> Changes:
-        """What the function changed in place, overlaid with what its return value writes.
+        self, transform: Transform, state: JsonObject, sop: str
+    ) -> tuple[JsonObject, list[str]]:
+        """The keys that the function wrote, in place or by its result, and those it removed."""
+        small: JsonObject = {}
 
-        With `merge`, a returned object writes its own keys. Anything else is written at `key`.
-        """
-        job = {"do": "run", "source": source, "key": key, "merge": merge}
-        reply = await self._job(job, state, sop)
-        return {key: value for key, *value in reply["changes"]}
+        def text_at(key: str) -> str:
+            text = "" if (value := state.get(key, ABSENT)) is ABSENT else value_text(value)
+            if len(text) <= _SMALL_CHARACTERS:
+                small[key] = text
+            return text
 
-    async def _job(self, job: JsonObject, state: JsonObject, sop: str) -> JsonObject:
-        process = await POOL.acquire()
-        reusable = False
-        try:
-            line = f"{self._seconds} {self._megabytes} {_encode(job)}"
-            while not (message := await process.exchange(line.encode())).startswith(b"="):
-                line = _answer(message, state, sop)
-            reply: JsonObject = json.loads(message[1:])
-            reusable = reply.get("fault") not in _OUT_OF_MEMORY
-        except SandboxEnded as ended:
-            if ended.out_of_time:
-                raise self._over(f"{self._seconds:g} s of processor time", "code_seconds") from None
-            raise WorkflowCodeError(f"the code crashed its sandbox; {ended}") from None
-        except RecursionError:
-            raise WorkflowCodeError(f"the result nests deeper than {MAX_DEPTH} levels") from None
-        finally:
-            POOL.release(process, reusable=reusable)
-        if not reusable:
-            raise self._over(f"{self._megabytes} MB of memory", "code_megabytes")
-        if "fault" in reply:
-            raise WorkflowCodeError("the code threw", detail=reply["fault"])
-        return reply
+        async def answer(question: bytes) -> str:
+            if question.startswith(b"k"):
+                return text_at(decode(question))
+            return encode(sop if question.startswith(b"s") else dict.fromkeys(state))
 
-    @staticmethod
-    def _over(cap: str, setting: str) -> WorkflowCodeError:
-        return WorkflowCodeError(f"the code went over its limit of {cap} (Limits.{setting})")
+        async with _turn():
+            for key in transform.usual_keys or ():
+                text_at(key)
+            job = {"key": transform.key, "merge": transform.merge, "sent": small}
+            reply = await run_job(self._caps, "transform", transform.source, job, answer)
+        usual = small if transform.usual_keys is None else transform.usual_keys
+        transform.usual_keys = [k for k in usual if k in small and k not in reply["unread"]]
+        changes = {key: value for key, *value in reply["changes"][1:]}
+        patch = {key: value[0] for key, value in changes.items() if value}
+        return patch, [key for key in changes if key not in patch]
 
 
-def _answer(question: bytes, state: JsonObject, sop: str) -> str:
-    if question.startswith(b"n"):
-        return _encode(list(state))
-    if question.startswith(b"s"):
-        return _encode(sop)
-    key = json.loads(question[1:])
-    if (value := state.get(key, ABSENT)) is ABSENT:
-        return ""
-    text = _encode(value)
-    if _LONG_DIGITS.search(text) and (integers := list(_unsafe_integers(value, [key]))):
-        return f"{text}\t{_encode(integers)}"
-    return text
-
-
-def _unsafe_integers(value: Any, path: list[str | int]) -> Iterator[tuple[list[str | int], str]]:
-    if type(value) is int and abs(value) > MAX_SAFE_INTEGER:
-        yield path, str(value)
-    elif type(value) in (dict, list):
-        for key, member in value.items() if type(value) is dict else enumerate(value):
-            yield from _unsafe_integers(member, [*path, key])
+def _turn() -> asyncio.Semaphore:
+    """Each loop has its own turns, so one that is blocked cannot keep them from another."""
+    loop = asyncio.get_running_loop()
+    if getattr(_this_thread, "loop", None) is not loop:
+        _this_thread.loop, _this_thread.turns = loop, asyncio.Semaphore(AT_ONCE)
+    turns: asyncio.Semaphore = _this_thread.turns
+    return turns

@@ -1,4 +1,4 @@
-"""A small pool of sandbox processes, shared by every run and event loop in this process."""
+"""Sandbox processes, which every run and event loop in this process share between jobs."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 from collections import deque
-from concurrent.futures import Future
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
+_MAX_IDLE = 16
 
 
 class SandboxEnded(Exception):
     """The process died in the middle of a job."""
 
     def __init__(self, returncode: int) -> None:
-        super().__init__(f"the sandbox process ended with status {returncode}")
+        super().__init__(f"its process ended with status {returncode}")
         self.out_of_time = returncode == -signal.SIGPROF
 
 
@@ -30,14 +30,11 @@ class SandboxProcess:
     def __init__(self) -> None:
         engine = find_spec("quickjs")
         assert engine is not None and engine.origin is not None
-        script, engine_folder = (
-            Path(__file__).with_name("worker.py"),
-            Path(engine.origin).parents[1],
-        )
+        script = Path(__file__).with_name("worker.py")
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-B", script, engine_folder],
+                [sys.executable, "-I", "-S", "-B", script, Path(engine.origin).parents[1]],
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 stderr=subprocess.DEVNULL,
@@ -55,14 +52,12 @@ class SandboxProcess:
         """Sends a line and returns the next one."""
         loop = asyncio.get_running_loop()
         chunks: list[bytes] = []
-        try:
+        with suppress(ConnectionError):
             await loop.sock_sendall(self._socket, line + b"\n")
             while chunk := await loop.sock_recv(self._socket, _CHUNK):
                 chunks.append(chunk)
                 if chunk.endswith(b"\n"):
                     return b"".join(chunks)
-        except ConnectionError:
-            pass
         raise SandboxEnded(self._process.wait())
 
     def close(self) -> None:
@@ -72,67 +67,34 @@ class SandboxProcess:
 
 
 class Pool:
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self.forget()
+    """Keeps idle processes. It never makes a caller wait, so no loop can hold up another."""
 
-    def forget(self) -> None:
-        self._lock = threading.Lock()
-        self._idle: list[SandboxProcess] = []
-        self._free = self._size
-        self._waiting: deque[Future[None]] = deque()
+    def __init__(self) -> None:
+        self._idle: deque[SandboxProcess] = deque()  # its appends and pops are atomic
 
-    async def acquire(self) -> SandboxProcess:
-        await self._take_slot()
-        try:
-            while process := self._take_idle():
-                if process.alive:
-                    return process
+    def acquire(self) -> SandboxProcess:
+        with suppress(IndexError):
+            while not (process := self._idle.pop()).alive:
                 process.close()
-            return SandboxProcess()
-        except BaseException:
-            self._free_slot()
-            raise
+            return process
+        return SandboxProcess()
 
     def release(self, process: SandboxProcess, *, reusable: bool) -> None:
-        if reusable:
+        if reusable and len(self._idle) < _MAX_IDLE:
             self._idle.append(process)
         else:
             process.close()
-        self._free_slot()
 
     def close(self) -> None:
-        while process := self._take_idle():
-            process.close()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
-    def _take_idle(self) -> SandboxProcess | None:
-        with self._lock:
-            return self._idle.pop() if self._idle else None
-
-    async def _take_slot(self) -> None:
-        with self._lock:
-            if self._free:
-                self._free -= 1
-                return
-            turn: Future[None] = Future()
-            self._waiting.append(turn)
-        try:
-            await asyncio.wrap_future(turn)
-        except BaseException:
-            if not turn.cancel():  # the slot was handed over just as the wait was cancelled
-                self._free_slot()
-            raise
-
-    def _free_slot(self) -> None:
-        with self._lock:
-            while self._waiting:
-                turn = self._waiting.popleft()
-                if turn.set_running_or_notify_cancel():
-                    turn.set_result(None)
-                    return
-            self._free += 1
+    def forget(self) -> None:
+        """After a fork, the processes are still the parent's."""
+        self._idle.clear()
 
 
-POOL = Pool(size=min(8, max(4, os.cpu_count() or 1)))
+POOL = Pool()
 atexit.register(POOL.close)
 os.register_at_fork(after_in_child=POOL.forget)

@@ -1,160 +1,202 @@
 // Runs one job in a new context. The value of this script is its entry point.
+//
+// It is loaded for every job, so what is rarely needed lives in library/. Code may have replaced
+// any method of the built-ins, so this file calls only those that it took beforehand.
 (() => {
   "use strict";
-  const { ask } = globalThis;
-  const { parse, stringify } = JSON;
+  const { ask, Proxy, RegExp, String, TypeError } = globalThis;
+  const { parse, rawJSON, stringify } = JSON;
   const { defineProperty, hasOwn, keys } = Object;
   const { isFinite, isInteger, isSafeInteger } = Number;
-  const compile = Function;
-
-  const HIDDEN =
-    "require,module,exports,process,global,globalThis,__dirname,__filename,fetch," +
-    "XMLHttpRequest,Function,Buffer,setTimeout,setInterval,setImmediate,queueMicrotask," +
-    "Promise,Date";
+  const { isArray } = Array;
+  const { toStringTag } = Symbol;
+  const evaluate = eval;
   delete globalThis.ask;
 
-  const evaluate = (source) => compile(HIDDEN, `"use strict"; return (${source});`)();
-
-  function functionOf(source) {
-    const fn = evaluate(source);
-    if (typeof fn !== "function") {
-      throw new TypeError(`the code should be a function, such as s => ({}), not ${typeof fn}`);
-    }
-    if (fn[Symbol.toStringTag]?.startsWith("Async")) {
-      throw new TypeError("the function should not be async");
-    }
-    return fn;
+  // A refusal fails the job even if the code catches it, since Node would not have thrown.
+  let refusal;
+  function refuse(message) {
+    throw (refusal ??= new Error(message));
   }
 
-  // Numbers that a double or its text would change cross as marked strings.
-  const MARK = `exact${Math.random()}:`;
-  let marked = false;
-  let writing = false;
-  const mark = (digits) => ((marked = true), MARK + digits);
+  const own = (value) => ({ value, writable: true, enumerable: true, configurable: true });
+  const nativeSort = Array.prototype.sort;
+  const runtime = { ask, fault, library, nativeSort, own, read, refuse, unlessRefused, write };
+
+  const loaded = { __proto__: null };
+  function library(name) {
+    return (loaded[name] ??= evaluate(`"use strict";${ask("@" + name)}`)(runtime));
+  }
+
+  function replace(type, method, from) {
+    const value = function (...args) {
+      return library(from)[method](this, ...args);
+    };
+    defineProperty(type.prototype, method, { value, writable: true, configurable: true });
+  }
+  replace(Array, "sort", "sorting");
+  replace(Array, "toSorted", "sorting");
+  replace(String, "localeCompare", "collation");
+  replace(String, "toLocaleLowerCase", "locale");
+  replace(String, "toLocaleUpperCase", "locale");
+  replace(Number, "toLocaleString", "locale");
+  replace(BigInt, "toLocaleString", "locale");
+
+  // The parent sends a value as its JSON, or as "#" and [its JSON, its integers beyond 2^53].
+  function read(holder, key, text) {
+    if (text[0] === "#") library("integers").read(holder, key, text);
+    else defineProperty(holder, key, own(parse(text)));
+    return holder;
+  }
 
   function plain(key, value) {
     const type = typeof value;
     if (type === "number") {
-      if (!isFinite(value)) throw new TypeError(`"${key}" is ${value}, which state cannot hold`);
-      return isInteger(value) && !isSafeInteger(value) ? mark(value.toExponential()) : value;
+      if (!isFinite(value)) throw new TypeError(`"${key}" is ${value}, which is not JSON`);
+      // Written in digits, a large double would pass for an exact integer.
+      return isInteger(value) && !isSafeInteger(value) ? rawJSON(value.toExponential()) : value;
     }
     if (type === "string" || type === "boolean" || value == null) return value;
-    const tag = type === "object" ? value[Symbol.toStringTag] : type;
+    const tag = type === "object" ? value[toStringTag] : type;
     if (tag || value instanceof RegExp) {
-      throw new TypeError(`"${key}" is a ${tag ?? "RegExp"}, which state cannot hold`);
+      throw new TypeError(`"${key}" is a ${tag ?? "RegExp"}, which is not JSON`);
     }
     return value;
   }
 
-  function write(value) {
-    writing = true;
-    const text = stringify(value, plain);
-    writing = false;
-    return marked && text ? text.replace(RegExp(`"${MARK}([^"]+)"`, "g"), "$1") : text;
+  // While `runtime.writing` is set, an integer beyond 2^53 reads as its digits.
+  function exactly(produce) {
+    runtime.writing = true;
+    try {
+      return produce();
+    } finally {
+      runtime.writing = false;
+    }
   }
 
-  const own = (value) => ({ value, writable: true, enumerable: true, configurable: true });
-
-  // Integers beyond 2^53 pass through untouched, and fail only the code that reads them.
-  function guardInteger(root, path, digits) {
-    const holder = path.slice(0, -1).reduce((value, key) => value[key], root);
-    const key = path.at(-1);
-    defineProperty(holder, key, {
-      get() {
-        if (writing) return mark(digits);
-        throw new RangeError(`${path.join(".")} is beyond 2^53, so JavaScript would round it`);
-      },
-      set: (value) => void defineProperty(holder, key, own(value)),
-    });
+  function write(key, value) {
+    return exactly(() => stringify(plain(key, value), plain));
   }
 
-  // The state, whose keys are fetched from the parent as the code touches them.
-  function lazyState() {
+  const change = (key, text) => `,[${stringify(key)}${text ? "," + text : ""}]`;
+
+  // The state, whose keys are fetched from the parent as the code reads them.
+  function lazyState(sent) {
     const held = {};
-    const fetched = new Map();
+    const before = { __proto__: null }; // each touched key's text: "" if absent, null if never read
     let stored;
 
     function fetch(key) {
-      if (typeof key !== "string" || fetched.has(key)) return;
-      const reply = ask("k" + stringify(key));
-      const [text, integers] = reply.split("\t");
-      fetched.set(key, text);
-      if (text) defineProperty(held, key, own(parse(text)));
-      if (integers) for (const [path, digits] of parse(integers)) guardInteger(held, path, digits);
+      if (typeof key !== "string" || key in before) return;
+      const text = (before[key] = hasOwn(sent, key) ? sent[key] : ask("k" + stringify(key)));
+      if (text) read(held, key, text);
     }
 
-    const storedKeys = () => (stored ??= new Set(parse(ask("n"))));
-    const traps = {
-      ownKeys() {
-        const ordered = Object.create(null);
-        for (const key of storedKeys()) if (!fetched.has(key) || hasOwn(held, key)) ordered[key] = 0;
-        for (const key of Reflect.ownKeys(held)) ordered[key] = 0;
-        return Reflect.ownKeys(ordered);
-      },
-      getOwnPropertyDescriptor(_, key) {
-        if (!fetched.has(key) && storedKeys().has(key)) {
-          const set = (value) => void (state[key] = value);
-          return { get: () => state[key], set, enumerable: true, configurable: true };
-        }
-        return Reflect.getOwnPropertyDescriptor(held, key);
-      },
-      preventExtensions: () => (storedKeys().forEach(fetch), Reflect.preventExtensions(held)),
+    function overwrite(key) {
+      if (typeof key === "string" && !(key in before)) before[key] = null;
+    }
+
+    const storedKeys = () => (stored ??= { __proto__: null, ...parse(ask("n")) });
+    const isUnread = (key) => !(key in before) && key in storedKeys();
+    const state = new Proxy(held, {
+      __proto__: null,
       get: (_, key) => (fetch(key), held[key]),
-      set: (_, key, value) => (fetch(key), Reflect.set(held, key, value)),
-    };
-    for (const trap of ["has", "defineProperty", "deleteProperty"]) {
-      traps[trap] = (_, key, more) => (fetch(key), Reflect[trap](held, key, more));
-    }
-    const state = new Proxy(held, traps);
+      has: (_, key) => isUnread(key) || key in held,
+      set: (_, key, value) => (overwrite(key), Reflect.set(held, key, value)),
+      deleteProperty: (_, key) => (overwrite(key), Reflect.deleteProperty(held, key)),
+      defineProperty: (_, key, how) => (fetch(key), Reflect.defineProperty(held, key, how)),
+      getOwnPropertyDescriptor(_, key) {
+        if (!isUnread(key)) return Reflect.getOwnPropertyDescriptor(held, key);
+        const set = (value) => (state[key] = value);
+        return { get: () => state[key], set, enumerable: true, configurable: true };
+      },
+      ownKeys() {
+        const all = { __proto__: null };
+        for (const key in storedKeys()) if (!(key in before) || hasOwn(held, key)) all[key] = 0;
+        for (const key of Reflect.ownKeys(held)) all[key] = 0;
+        return Reflect.ownKeys(all);
+      },
+      preventExtensions() {
+        for (const key in storedKeys()) fetch(key);
+        return Reflect.preventExtensions(held);
+      },
+    });
 
-    // What the code changed in place: new texts, and undefined for a key that is gone.
-    function changes() {
-      const changed = [];
-      for (const [key, before] of fetched) {
-        writing = true;
-        const value = hasOwn(held, key) ? held[key] : undefined;
-        if (stringify(value) === (before || undefined) && before !== "null") continue;
-        const after = write(value);
-        if (after !== before && (!before || after !== write(parse(before)))) {
-          changed.push([key, after]);
-        }
+    const textIn = (holder, key) => exactly(() => hasOwn(holder, key) && stringify(holder[key]));
+
+    function changedInPlace() {
+      let changes = "";
+      for (const key in before) {
+        const text = before[key];
+        const now = textIn(held, key) || "";
+        // Python's JSON can differ from JavaScript's for the same value.
+        const same = now === text || (text && now === textIn(read({}, key, text), key));
+        if (!same) changes += change(key, now && write(key, exactly(() => held[key])));
       }
-      return changed;
+      return changes;
     }
-    return { state, changes };
+
+    function unread() {
+      let names = "";
+      for (const key in sent) if (typeof before[key] !== "string") names += "," + stringify(key);
+      return names;
+    }
+    return { state, changedInPlace, unread };
   }
 
-  const patchText = (entries) =>
-    `[${entries.map(([key, text]) => `[${stringify(key)}${text ? "," + text : ""}]`).join()}]`;
+  function functionOf(program) {
+    const fn = program();
+    if (typeof fn !== "function") {
+      throw new TypeError(`the code should be a function, such as s => ({}), not ${typeof fn}`);
+    }
+    if (fn[toStringTag]?.startsWith("Async")) throw new TypeError("the function should not be async");
+    return fn;
+  }
 
-  const jobs = {
-    check: ({ source }) => (functionOf(source), "{}"),
-
-    run({ source, key, merge }) {
-      const { state, changes } = lazyState();
-      const context = { get sop() { return parse(ask("s")); } };
-      const result = functionOf(source)(state, context);
-      if (result !== state && typeof result?.then === "function") {
-        throw new TypeError("the function returned a promise, and should be synchronous");
+  // Each list in the reply starts with a 0, so that every member can bring its own comma.
+  function transform(program, { key, merge, sent }) {
+    const { state, changedInPlace, unread } = lazyState({ __proto__: null, ...sent });
+    let sop;
+    const context = { get sop() { return (sop ??= parse(ask("s"))); } };
+    const result = functionOf(program)(state, context);
+    if (result !== state && typeof result?.then === "function") {
+      throw new TypeError("the function returned a promise, and should be synchronous");
+    }
+    let returned = "";
+    if (!merge || typeof result !== "object" || result === null || isArray(result)) {
+      returned = change(key, write(key, result));
+    } else if (result !== state) {
+      const names = keys(plain(key, result));
+      for (let i = 0; i < names.length; i++) {
+        returned += change(names[i], write(names[i], exactly(() => result[names[i]])));
       }
-      const isObject = typeof result === "object" && result !== null && !Array.isArray(result);
-      let returned = [];
-      if (!merge || !isObject) returned = [[key, result]];
-      else if (result !== state) returned = keys(plain(key, result)).map((k) => [k, result[k]]);
-      else if ("$host" in state) returned = [["$host", null]];
-      const written = returned.map(([name, value]) => [name, (plain(name, value), write(value))]);
-      return `{"changes":${patchText([...changes(), ...written])}}`;
-    },
-  };
+    } else if ("$host" in state) {
+      returned = change("$host");
+    }
+    return `{"changes":[0${changedInPlace()}${returned}],"unread":[0${unread()}]}`;
+  }
 
-  return (text) => {
-    const job = parse(text);
+  function fault(thrown) {
+    if (thrown === null) throw thrown; // how the engine says that no memory was left for an error
+    const error = refusal ?? thrown;
+    const name = error instanceof Error && error.name !== "Error" ? `${error.name}: ` : "";
+    const isRecord = typeof error === "object" && error.message === undefined;
+    const message = isRecord ? stringify(error) : String(error?.message ?? error) || "(no message)";
+    return ask("!" + stringify(name + message.slice(0, 2000)), String(error?.stack).toWellFormed());
+  }
+
+  function unlessRefused(reply) {
+    return refusal ? fault(refusal) : reply;
+  }
+
+  return (kind, program, globals, job) => {
     try {
-      return jobs[job.do](job);
+      if (globals) library("globals").define(globals.split(" "));
+      if (kind === "script") return library("script").start(program(), parse(job));
+      if (kind === "check") return functionOf(program), "{}";
+      return unlessRefused(transform(program, parse(job)));
     } catch (error) {
-      if (error === null) throw error; // how the engine reports that memory ran out
-      const name = error instanceof Error && error.name !== "Error" ? `${error.name}: ` : "";
-      return stringify({ fault: name + String(error?.message ?? error).slice(0, 2000) });
+      return fault(error);
     }
   };
 })();
