@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Literal
@@ -11,8 +12,12 @@ from agentrun_core.document.values import is_number
 from agentrun_core.errors import LimitExceededError
 from agentrun_core.execution.observers import Visit
 from agentrun_core.host.limits import Limits, Usage
+from agentrun_core.journal.log import Journal
 
 UNLIMITED: AbstractAsyncContextManager[Any] = nullcontext()
+
+_SPENDING_LIMITS = ("agent_calls", "judge_calls", "tool_calls", "tokens", "cost_usd")
+_TOTALS = "#spent"
 
 
 class Budget:
@@ -21,10 +26,23 @@ class Budget:
         self.limits = ceilings.narrowed(requested) if isinstance(requested, dict) else ceilings
         self.spent: dict[str, Any] = {}
         concurrency = self.limits.concurrency
-        self.slot = (
-            UNLIMITED if concurrency is None else asyncio.Semaphore(max(1, int(concurrency)))
-        )
+        self.slot = UNLIMITED if concurrency is None else asyncio.Semaphore(int(concurrency))
         """Held only while a host callable runs. A container that held it could deadlock."""
+        self._journal: Journal | None = None
+        self._lock = threading.Lock()  # sync agents report usage from their own threads
+
+    def resume(self, journal: Journal) -> None:
+        """Starts from what earlier attempts spent.
+
+        A step's own record has its usage, but a step that is killed leaves none. So under a limit
+        the totals are also journaled as they grow, and a run that keeps crashing still reaches it.
+        """
+        self.spent = dict(journal.history.usage)
+        if totals := journal.history.results.get(_TOTALS):
+            for name, amount in totals["value"].items():
+                self.spent[name] = max(amount, self.spent.get(name, 0))
+        if any(getattr(self.limits, name) is not None for name in _SPENDING_LIMITS):
+            self._journal = journal
 
     @property
     def usage(self) -> Usage:
@@ -33,14 +51,11 @@ class Budget:
     def count(
         self, visit: Visit, calls: Literal["agent_calls", "judge_calls", "tool_calls"]
     ) -> None:
-        made = self.spent.get(calls, 0)
-        if (limit := getattr(self.limits, calls)) is not None and made >= limit:
+        if (limit := getattr(self.limits, calls)) is not None and self.spent.get(calls, 0) >= limit:
             raise self.breach(calls)
         if calls != "tool_calls":
             self.check_model_spend()
-        self.spent[calls] = made + 1
-        usage = _step_of(visit).usage
-        usage[calls] = usage.get(calls, 0) + 1
+        self._add(visit, {calls: 1})
 
     def check_model_spend(self) -> None:
         limits, spent = self.limits, self.spent
@@ -53,11 +68,19 @@ class Budget:
             raise self.breach("tokens")
 
     def charge(self, visit: Visit, usage: Mapping[str, Any]) -> None:
-        visit = _step_of(visit)
-        for name in ("input_tokens", "output_tokens", "cost_usd"):
-            if is_number(amount := usage.get(name, -1)) and amount >= 0:
-                self.spent[name] = self.spent.get(name, 0) + amount
-                visit.usage[name] = visit.usage.get(name, 0) + amount
+        reported = {
+            name: usage.get(name, -1) for name in ("input_tokens", "output_tokens", "cost_usd")
+        }
+        self._add(visit, {k: v for k, v in reported.items() if is_number(v) and v >= 0})
+
+    def _add(self, visit: Visit, amounts: Mapping[str, float]) -> None:
+        with self._lock:
+            for account in (self.spent, _step_of(visit).usage):
+                for name, amount in amounts.items():
+                    # Rounded, so that ten charges of 0.1 reach a limit of 1.
+                    account[name] = round(account.get(name, 0) + amount, 12)
+            if self._journal and amounts:
+                self._journal.append({"type": "done", "path": _TOTALS, "value": dict(self.spent)})
 
     def breach(self, name: str) -> LimitExceededError:
         value = getattr(self.limits, name)

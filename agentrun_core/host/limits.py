@@ -12,6 +12,7 @@ DOCUMENT_LIMITS: Final = ("concurrency", "agent_calls", "seconds", "repairs")
 """The limits that a document can lower, under `metadata.flow.limits` on its root node."""
 
 _MAY_BE_ZERO = frozenset({"repairs", "agent_calls", "judge_calls", "tool_calls", "cancel_seconds"})
+_MAY_BE_FRACTIONS = ("seconds", "cost_usd")  # as the ends of names
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,7 +48,8 @@ class Limits:
             value = getattr(self, field.name)
             if (value is not None or field.default is not None) and not is_limit(field.name, value):
                 least = "0 or more" if field.name in _MAY_BE_ZERO else "above 0"
-                raise ValueError(f"Limits.{field.name} should be a number {least}, not {value!r}")
+                kind = "a number" if field.name.endswith(_MAY_BE_FRACTIONS) else "a whole number"
+                raise ValueError(f"Limits.{field.name} should be {kind} {least}, not {value!r}")
 
     def narrowed(self, requested: JsonObject) -> Limits:
         lower: dict[str, Any] = {
@@ -60,7 +62,9 @@ class Limits:
 
 
 def is_limit(name: str, value: Any) -> bool:
-    return is_number(value) and (value > 0 or (value == 0 and name in _MAY_BE_ZERO))
+    if not is_number(value) or (value % 1 and not name.endswith(_MAY_BE_FRACTIONS)):
+        return False
+    return bool(value > 0 or (value == 0 and name in _MAY_BE_ZERO))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

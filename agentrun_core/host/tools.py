@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
+import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -29,7 +32,9 @@ class Tool:
     """The JSON Schema of the arguments, for models. By default it comes from the signature."""
     paths: Sequence[str] | None = None
     """The arguments that name files which the tool writes. Each is checked against the write
-    grants and passed on as an absolute path. Give `()` for a tool that writes no files."""
+    grants and passed on as an absolute path. Give `()` for a tool that writes no files.
+    The paths of a `read` tool are only kept inside the workspace."""
+    _signature: inspect.Signature = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
@@ -38,6 +43,31 @@ class Tool:
             raise ValueError(f"effect should be read, idempotent or write, not {self.effect!r}")
         if isinstance(self.paths, str):
             raise TypeError(f"paths should be a list of argument names: [{self.paths!r}]")
+        object.__setattr__(self, "_signature", _signature_of(self.fn))
+        try:  # a misspelt name would leave the real argument unchecked
+            self._signature.bind_partial(**dict.fromkeys(self.paths or ()))
+        except TypeError as error:
+            raise ValueError(f"paths should name arguments of the tool, which {error}") from None
+
+    def complete(self, arguments: JsonObject) -> JsonObject:
+        """The arguments, with the default of each path that they leave out.
+
+        Raises TypeError if the function cannot be called with them.
+        """
+        self._signature.bind(**arguments)
+        defaults = {
+            name: os.fspath(parameter.default)
+            for name in self.paths or ()
+            if (parameter := self._signature.parameters.get(name))
+            and isinstance(parameter.default, str | os.PathLike)
+        }
+        return defaults | arguments
+
+
+def _signature_of(fn: Callable[..., Any]) -> inspect.Signature:
+    with suppress(ValueError):  # some builtins have none
+        return inspect.signature(fn, follow_wrapped=False)  # a decorator may supply arguments
+    return inspect.signature(lambda **_: None)
 
 
 @dataclass(frozen=True, slots=True)
