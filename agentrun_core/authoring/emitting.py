@@ -137,6 +137,9 @@ class Emitter:
         except (SchemaError, FunctionError) as error:
             code = "SCHEMA_INVALID" if isinstance(error, SchemaError) else "NODE_FIELD_INVALID"
             raise WorkflowInvalidError(self._name, [Issue(pointer, code, str(error))]) from None
+        except RecursionError:
+            issue = Issue(pointer, "SCHEMA_INVALID", "its models are nested too deeply to convert")
+            raise WorkflowInvalidError(self._name, [issue]) from None
 
 
 def _keys_of(part: Any) -> JsonObject | None:

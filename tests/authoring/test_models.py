@@ -282,6 +282,13 @@ def test_behaviour_of_a_class_is_refused(model, fault):
     assert fault in refusal(model)
 
 
+def test_models_nested_too_deeply_are_refused():
+    model = Cat
+    for level in range(300):
+        model = create_model(f"Level{level}", inner=model, __config__={"defer_build": True})
+    assert "nested too deeply" in refusal(model)
+
+
 def test_an_output_that_python_cannot_hold_is_an_invalid_output_that_quotes_nothing():
     workflow = echo(create_model("Link", url=p.HttpUrl))
     with pytest.raises(WorkflowOutputInvalidError, match="url: URL scheme") as caught:

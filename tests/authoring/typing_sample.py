@@ -63,6 +63,7 @@ assert_type(define_workflow(name="", input="Q", output=("A", "a"), steps=[]), Wo
 assert_type(run_workflow(typed, question, host).output, Answer)
 assert_type(run_in_flow(typed, question, host).output, Answer)
 assert_type(to_flow(typed, host)(text="Why?"), RunResult[Answer])
+assert_type(to_flow(typed, host)(question).output, Answer)
 
 
 async def awaited() -> None:
@@ -75,6 +76,7 @@ print(to_flow(typed, host)(text="Why?").output.letters)  # wrong
 run_workflow(typed, Answer(words=1), host)  # wrong
 run_workflow(typed, {"text": "Why?"}, host)  # wrong
 run_in_flow(typed, Answer(words=1), host)  # wrong
+to_flow(typed, host)(Answer(words=1))  # wrong
 a.Agent(label="a", instructions="Go.", out=Answer, max_turn=1)  # wrong
 a.Agent(label="a", instructions="Go.")  # wrong
 a.Agent(label="a", instructions="Go.", out=Answer, effort="huge")  # wrong
