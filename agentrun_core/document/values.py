@@ -76,6 +76,17 @@ def clone(value: T) -> T:
     return copy
 
 
+def nests_deeper_than(value: Any, levels: int) -> bool:
+    """Visits a shared value once for each level, however often it occurs there."""
+    level = [value]
+    for _ in range(levels):
+        containers = {id(v): v for v in level if type(v) is dict or type(v) is list}.values()
+        level = [m for v in containers for m in (v.values() if type(v) is dict else v)]
+        if not level:
+            return False
+    return True
+
+
 def escape_pointer(segment: object) -> str:
     return str(segment).replace("~", "~0").replace("/", "~1")
 

@@ -31,7 +31,7 @@ def recorded(api, result, name):
     def named():
         return [run for run in api.task_runs(result.flow_run_id) if run["name"] == name]
 
-    return eventually(named, timeout=300)[0]
+    return eventually(named)[0]
 
 
 def run_counting(source, items, **options):
@@ -70,11 +70,11 @@ def test_only_a_large_map_is_grouped(count, options, shown):
 def test_a_group_names_its_failed_items_and_the_map_shows_progress(api):
     source = document(
         each("all", "items", DOUBLE, onItemFailure="collect", failedAs="lost"),
-        call("double", args={"n": 1}),
+        call("last", "double", args={"n": 1}),
     )
     result, _ = run_counting(source, [-1 if n == 77 else n for n in range(200)])
 
-    last = recorded(api, result, "double")
+    last = recorded(api, result, "last")
     groups = api.task_runs(result.flow_run_id, len(last["task_inputs"]["after"]) + 1)
     assert 4 <= len(groups) - 1 <= 10
     eventually(lambda: "Item 77 failed with negative" in api.logs(result.flow_run_id))
@@ -95,16 +95,16 @@ def test_nested_maps_stay_within_the_budget(api):
 def test_a_map_of_code_makes_no_task_runs(api):
     source = document(
         each("all", "items", code("twice", "s => s.item * 2", as_="twice")),
-        call("double", args={"n": 1}),
+        call("last", "double", args={"n": 1}),
     )
     result, _ = run_counting(source, list(range(1000)))
-    assert [run["name"] for run in api.task_runs(result.flow_run_id, 1)] == ["double"]
+    assert [run["name"] for run in api.task_runs(result.flow_run_id, 1)] == ["last"]
 
 
 @pytest.mark.slow
 def test_ten_thousand_items_on_a_default_server(tmp_path):
     source = document(
-        each("all", "items", DOUBLE, maxConcurrency=16), call("double", args={"n": 1})
+        each("all", "items", DOUBLE, maxConcurrency=16), call("last", "double", args={"n": 1})
     )
     peaks = []
     with PrefectServer(tmp_path) as server, temporary_settings({PREFECT_API_URL: server.url}):
@@ -113,7 +113,7 @@ def test_ten_thousand_items_on_a_default_server(tmp_path):
             result, _ = run_counting(source, list(range(count)))
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
-        started = len(recorded(server, result, "double")["task_inputs"]["after"]) + 1
+        started = len(recorded(server, result, "last")["task_inputs"]["after"]) + 1
         states = [run["state_type"] for run in server.task_runs(result.flow_run_id, started)]
 
     assert result.output["all"] == list(range(0, 20_000, 2))

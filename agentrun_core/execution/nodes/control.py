@@ -11,7 +11,14 @@ from agentrun_core.document.paths import StatePath
 from agentrun_core.document.questions import choice_question, yes_no_question
 from agentrun_core.document.templates import compile_strict, compile_text
 from agentrun_core.document.tree import branch_suffix
-from agentrun_core.document.values import ABSENT, JsonObject, json_type, trim
+from agentrun_core.document.values import (
+    ABSENT,
+    MAX_DEPTH,
+    JsonObject,
+    json_type,
+    nests_deeper_than,
+    trim,
+)
 from agentrun_core.errors import WorkflowStateError
 from agentrun_core.execution import hooks
 from agentrun_core.execution.answers import confidence_of, sidecar_of
@@ -90,6 +97,7 @@ class LoopPlan(Plan[n.Loop]):
 
     async def work(self, strand: Strand, visit: Visit) -> None:
         passes, met = 0, False
+        checked = strand.state.copy()
         while not met and passes < self.node.max_iters:
             with visit.part("pass", f"{visit.path}/iterations/{passes}", index=passes) as this_pass:
                 await self._body.run(strand, f"{this_pass.path}/body", this_pass)
@@ -97,8 +105,18 @@ class LoopPlan(Plan[n.Loop]):
             passes += 1
             if passes % _YIELD_EVERY == 0:
                 await asyncio.sleep(0)  # a body that never waits must not starve the event loop
+                _require_bounded_depth(strand.state, checked)
         visit.facts.update(reason="condition_met" if met else "bound_reached", iterations=passes)
         visit.emit("loop.exited", **visit.facts)
+
+
+def _require_bounded_depth(state: JsonObject, checked: JsonObject) -> None:
+    """Each value is bounded as it arrives, but a loop can wrap its own last result for ever."""
+    for key, value in state.items():
+        if checked.get(key) is not value and nests_deeper_than(value, 2 * MAX_DEPTH):
+            summary = f'"{key}" has grown deeper than {2 * MAX_DEPTH} levels'
+            raise WorkflowStateError(summary, reason="too_deep", path=key)
+        checked[key] = value
 
 
 class EscalatePlan(Plan[n.Escalate]):
