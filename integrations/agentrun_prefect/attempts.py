@@ -64,7 +64,7 @@ class Caller:
 
 
 class Attempt:
-    """What this process knows of one home flow run. Hold `lock` to use it."""
+    """What this process knows of one home flow run. `lock` guards `held` and `earlier`."""
 
     def __init__(self, home: UUID) -> None:
         self.lock = threading.RLock()
@@ -74,7 +74,7 @@ class Attempt:
         self.began = datetime.now(UTC)
         self.held: dict[str, Caller] = {}
         """The logs that a call has matched, unless something around that call has retried."""
-        self.running: dict[str, object] = {}
+        self.running: dict[str, Caller] = {}
         """The calls that are under way, by log."""
         self.earlier: dict[str, list[str]] | None = None
         """By document name: the logs that had written when the newest retry began."""

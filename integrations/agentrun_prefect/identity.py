@@ -47,7 +47,7 @@ async def open_journal(
         raise TypeError(f"key should be a string that is not empty, not {key!r}")
     seat = await in_thread(Seat, context, run, key, store, whole_flow)
     journal = seat.journal
-    with seat:
+    async with seat:
         token = CURRENT_SEAT.set(seat)
         sweep = asyncio.create_task(seat.close_orphans_once_owner())
         try:
@@ -77,7 +77,7 @@ class Seat:
     ) -> None:
         assert context.flow_run is not None
         self._context, self._flow_run, self._run = context, context.flow_run, run
-        caller = Caller.current(context)
+        self._caller = caller = Caller.current(context)
         self.attempt = attempt = Attempt.of(caller.home)
         # A store of the user's serves many flow runs.
         self._prefix = "" if store is None else caller.home.hex
@@ -101,15 +101,18 @@ class Seat:
         self.journal = Journal(self._store, log, before_write=None if named else self._check_new)
         self.journal.identity = {"key": key, "beside": beside}
 
-    def __enter__(self) -> None:
-        log = self.journal.log
-        if self.attempt.running.setdefault(log, self) is not self:
-            raise JournalError(
-                "another call in this flow run is using the same key; give each its own",
-                code="key_in_use",
-            )
+    async def __aenter__(self) -> None:
+        """A call can outlive its attempt, as `asyncio.gather` does not stop the others."""
+        running, log, caller = self.attempt.running, self.journal.log, self._caller
+        while (other := running.setdefault(log, caller)) is not caller:
+            if not caller.retries(other):
+                raise JournalError(
+                    "another call in this flow run is using the same key; give each its own",
+                    code="key_in_use",
+                )
+            await asyncio.sleep(0.1)
 
-    def __exit__(self, *_: object) -> None:
+    async def __aexit__(self, *_: object) -> None:
         del self.attempt.running[self.journal.log]
 
     def _is_free(self, log: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-_FENCE = re.compile(r"(?P<indent> *)(?P<fence>`{3,}(?!.*`)|~{3,})\s*(?P<language>\S*).*")
+_FENCE = re.compile(r"(?P<indent> *)(?P<fence>`{3,}+(?!.*`)|~{3,})\s*(?P<language>\S*).*")
 _LANGUAGE = re.compile(r"(?!.*mermaid)[\w+#-]{1,30}", re.IGNORECASE)
 _ACTIVE = re.compile(
     r"""

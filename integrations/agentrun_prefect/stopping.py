@@ -143,6 +143,9 @@ class _Sigterm(threading.local):
             task.cancel()
         try:
             yield
+        except asyncio.CancelledError:
+            if not self.received:
+                raise
         finally:
             self.tasks.discard(task)
             if not self.tasks:

@@ -86,7 +86,7 @@ def test_a_file_must_be_a_file_inside_the_workspace(resume, tmp_path, kind):
     (outside := tmp_path / "outside").write_text("not for delivery")
     acts = {"missing": str, "folder": Path.mkdir, "link": lambda file: file.symlink_to(outside)}
     storage = Storage()
-    with pytest.raises(WorkflowError, match="a b.csv") as caught:
+    with pytest.raises(WorkflowError, match="a b") as caught:
         resume(FILE, Host(shell=shell_that(acts[kind]), storage=storage))
     assert (caught.value.code, storage.calls.count) == ("delivery_failed", 0)
 

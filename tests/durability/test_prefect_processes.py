@@ -150,6 +150,11 @@ def test_task_runs_that_a_killed_attempt_left_running_are_closed(workers, ledger
     assert ledger.names() == ALL
 
 
+def test_identical_calls_in_a_pool_of_processes_share_no_records(workers, ledger):
+    assert succeeded(workers.start("pooled", workers.create())).out().strip() == "3"
+    assert ledger.names() == ["same"] * 3
+
+
 def stopped_in_good_order(workers, process, id):
     """Lets the held write go, once the stop has had time to arrive, and checks what follows."""
     time.sleep(4)

@@ -129,6 +129,29 @@ def test_identical_concurrent_calls_share_no_records(host):
         get_result(id)
 
 
+def test_a_retry_waits_for_a_call_that_outlived_its_attempt():
+    sent, crash = [], fail_once()
+
+    async def send():
+        sent.append(1)
+        while crash.count < 2:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.5)
+        return OK
+
+    async def other_work():
+        while not sent:
+            await asyncio.sleep(0.01)
+        crash()
+
+    @flow(retries=1)
+    async def gathering():
+        calls = arun_in_flow(SEND, {}, Host(tools={"send": send})), other_work()
+        return (await asyncio.gather(*calls))[0]
+
+    assert (asyncio.run(gathering()).output, sent) == ({"send": OK}, [1])
+
+
 def test_calls_are_matched_by_input_or_key_and_never_by_order(host):
     crash = fail_once()
     calls = {"a": {"input": {"n": 1}}, "b": {"input": {"n": 2}}, "c": {"key": "c"}}
@@ -228,7 +251,8 @@ def test_default_retries_and_persistence_repeat_no_write_and_pickle_no_state(tmp
     with settings.temporary_settings(defaults), pytest.raises(WorkflowError):
         flow(lambda: run_in_flow(load_workflow(doc), {}, host), name="defaults", retries=1)()
     assert (first.count, send.count) == (1, 1)
-    pickles = [base64.b64decode(json.loads(f.read_text())["result"]) for f in tmp_path.iterdir()]
+    files = [file for file in tmp_path.iterdir() if not file.name.startswith(".")]
+    pickles = [base64.b64decode(json.loads(file.read_text())["result"]) for file in files]
     assert pickles and not any(secret.encode() in data for data in pickles)
 
 

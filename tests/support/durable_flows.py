@@ -10,9 +10,11 @@ import sys
 import time
 from pathlib import Path
 
-from prefect import flow
+from prefect import flow, task
 from prefect.client.orchestration import PrefectClient, get_client
 from prefect.flow_engine import run_flow
+from prefect.runtime import flow_run
+from prefect.task_runners import ProcessPoolTaskRunner
 
 from agentrun_core import Host, load_workflow
 from agentrun_prefect import arun_in_flow, run_in_flow, to_flow
@@ -76,6 +78,20 @@ async def busy():
 
     spin()
     return await arun_in_flow(items(), ITEMS, HOST)
+
+
+@task
+def one_write():
+    workflow = load_workflow(document(call("write", args={"name": "same"})))
+    return run_in_flow(workflow, {}, HOST).run_id
+
+
+@flow(task_runner=ProcessPoolTaskRunner(max_workers=2), retries=1)
+def pooled():
+    here = one_write()
+    runs = {here, *(future.result() for future in [one_write.submit(), one_write.submit()])}
+    assert flow_run.run_count > 1, "the first attempt fails"
+    print(len(runs))
 
 
 gated = to_flow(
