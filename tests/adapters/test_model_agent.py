@@ -129,6 +129,15 @@ def test_an_open_object_is_not_closed_on_the_way(server, model):
     assert not sent.get("strict")
 
 
+def test_a_hosted_provider_is_shown_an_open_schema_and_does_not_enforce_it(server):
+    server.will(submits({"anything": 1}))
+    workflow = counting({"type": "object", "additionalProperties": {"type": "integer"}})
+    assert run_workflow(workflow, {}, Host(agent=ModelAgent("openai-chat:local"))).output
+    [request] = server.requests
+    assert (request.body["response_format"], tool_names(request)) == ({"type": "json_object"}, [])
+    assert "integer" in json.dumps(request.body["messages"])
+
+
 def test_a_report(server, model):
     text = "# Findings\n\nEnough words to be counted as a report."
     server.will(submits({"report_markdown": text}))

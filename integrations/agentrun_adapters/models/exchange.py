@@ -70,8 +70,7 @@ class ModelCaller:
     _: KW_ONLY
     settings: ModelSettings | None = None
     output: OutputMode = "auto"
-    """How the schema reaches the model. By default pydantic-ai chooses, except that a step
-    without tools on an `OpenAICompatible` model uses the server's own constrained decoding."""
+    """How the schema reaches the model. By default it depends on the model and the schema."""
     timeout_s: float = 600
     """For one request."""
     deps: Any = None
@@ -94,7 +93,7 @@ class ModelCaller:
                 result = await agent.run(
                     prompt[0] if len(prompt) == 1 and isinstance(prompt[0], str) else prompt,
                     instructions=instructions,
-                    output_type=self._output_type(agent, has_tools=bool(tools)),
+                    output_type=self._output_type(agent, shape, has_tools=bool(tools)),
                     model_settings=settings | {"max_retries": 0, "request_timeout": self.timeout_s},
                     usage_limits=ai.UsageLimits(request_limit=None),
                     retries=_LEFT_TO_THE_RUN,
@@ -106,16 +105,20 @@ class ModelCaller:
             raise _failure(error).error() from error
         return shape.candidate_in(result.output)
 
-    def _output_type(self, agent: AnyAgent, *, has_tools: bool) -> Any:
+    def _output_type(self, agent: AnyAgent, shape: OutputShape, *, has_tools: bool) -> Any:
         """Any object. StructuredDict refuses recursive schemas, so `_Turns` puts ours in."""
-        anything = ai.StructuredDict({"type": "object"}, "submission")
+        anything, mode = ai.StructuredDict({"type": "object"}, "submission"), self.output
         compatible = isinstance(agent.model, Model) and agent.model.system == COMPATIBLE
-        if self.output == "native" or (self.output == "auto" and compatible and not has_tools):
+        if mode == "auto" and compatible:
+            mode = "auto" if has_tools else "native"
+        elif mode == "auto" and shape.is_open:
+            mode = "prompted"  # Anthropic's structured output would force such an object to be {}
+        if mode == "native":
             # A server that constrains decoding does not show the model the schema's descriptions.
             return ai.NativeOutput(anything, template=_SCHEMA_PROMPT if compatible else None)
-        if self.output == "prompted":
+        if mode == "prompted":
             return ai.PromptedOutput(anything)
-        return ai.ToolOutput(anything, name=_OUTPUT_TOOL) if self.output == "tool" else anything
+        return ai.ToolOutput(anything, name=_OUTPUT_TOOL) if mode == "tool" else anything
 
 
 class _Turns(AbstractCapability[Any]):

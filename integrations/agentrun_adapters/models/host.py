@@ -54,7 +54,7 @@ def host_for_model(
 def _checked_source(model: str, base_url: str | None) -> ModelSource:
     provider, _, name = model.partition(":")
     if not provider or not name:
-        raise _unusable(model, "write it as PROVIDER:NAME, such as openai:gpt-5")
+        raise _unusable(model, "write it as PROVIDER:NAME, such as openai:gpt-5.2")
     if base_url is not None and provider not in _COMPATIBLE_PROVIDERS:
         raise _unusable(model, f"a base URL speaks OpenAI's chat protocol: write openai:{name}")
     try:

@@ -29,6 +29,8 @@ class OutputShape:
             root = {"type": "object", "properties": {_WRAPPER: root}, "required": [_WRAPPER]}
         if definitions:
             root["$defs"] = {self._names[name]: body for name, body in definitions.items()}
+        self.is_open = False
+        """Whether some object in it takes keys that the schema does not list."""
         self.json: JsonObject = self._adapted(root)
 
     def candidate_in(self, output: JsonObject) -> Any:
@@ -49,6 +51,7 @@ class OutputShape:
             elif keyword not in ("$id", "$schema"):
                 adapted[keyword] = value if keyword in _DATA else self._adapted(value)
         if adapted.get("type") == "object" and _needs_undeclared_keys(adapted):
+            self.is_open |= adapted.get("additionalProperties") is not False
             # Providers close an object that does not say, and a closed one could only be {}.
             adapted.setdefault("additionalProperties", True)
         return adapted
@@ -57,6 +60,8 @@ class OutputShape:
 def _needs_undeclared_keys(schema: JsonObject) -> bool:
     declared, required = schema.get("properties"), schema.get("required")
     if not isinstance(declared, dict) or not declared:
+        return True
+    if isinstance(schema.get("additionalProperties"), dict) or "patternProperties" in schema:
         return True
     return isinstance(required, list) and any(str(name) not in declared for name in required)
 

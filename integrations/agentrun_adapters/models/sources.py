@@ -18,7 +18,7 @@ COMPATIBLE: Final = "openai-compatible"
 
 AnyAgent = AbstractAgent[Any, Any]
 ModelSource = str | Model | AnyAgent | Callable[[], Model | AnyAgent]
-"""A name such as `openai:gpt-5`, a model, an `Agent`, or a function that makes either.
+"""A name such as `openai:gpt-5.2`, a model, an `Agent`, or a function that makes either.
 
 A name or a function gets a new client for each step, so it can be pickled, and shared by threads.
 """
