@@ -25,7 +25,7 @@ class Transform:
     source: str
     key: str
     merge: bool
-    usual_keys: list[str] | None = None
+    usual_keys: set[str] | None = None
     """The small keys that every call so far has read. They go with the job, to save a trip each."""
 
 
@@ -67,8 +67,8 @@ class Sandbox:
             job = {"key": transform.key, "merge": transform.merge, "sent": small}
             reply = await run_job(self._caps, "transform", transform.source, job, answer)
         usual = small if transform.usual_keys is None else transform.usual_keys
-        transform.usual_keys = [k for k in usual if k in small and k not in reply["unread"]]
-        changes = {key: value for key, *value in reply["changes"][1:]}
+        transform.usual_keys = (small.keys() & usual).difference(reply["unread"])
+        changes = {key: value for key, *value in reply["changes"]}
         patch = {key: value[0] for key, value in changes.items() if value}
         return patch, [key for key in changes if key not in patch]
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from agentrun_core.document.values import MAX_DEPTH, MAX_SAFE_INTEGER, JsonObject
 from agentrun_core.errors import WorkflowCodeError, WorkflowError
 from agentrun_core.sandbox.processes import POOL, SandboxEnded
-from agentrun_core.sandbox.worker import HIDDEN
+from agentrun_core.sandbox.worker import hidden_names
 
 Answerer = Callable[[bytes], Awaitable[str]]
 """Answers a question from the sandbox: a letter that says what is asked, then JSON."""
@@ -22,7 +22,6 @@ _HIGHEST_CAP = 10**7  # as good as none, and within what the system calls take
 _console = logging.getLogger("agentrun.console")
 _LONG_DIGITS = re.compile(r"[0-9]{16}")
 _OUT_OF_MEMORY = re.compile(r"(null|InternalError: (out of memory|string too long).*|)")
-_HIDDEN_NAME = re.compile(rf"(?<![\w.$])({'|'.join(HIDDEN)})\b")
 
 
 class Caps:
@@ -77,14 +76,15 @@ async def run_job(
     finally:
         POOL.release(process, reusable=reusable)
     if "fault" in reply:
-        raise WorkflowCodeError("the code threw", detail=_explained(reply["fault"], source))
+        raise WorkflowCodeError("the code threw", detail=_explained(reply["fault"], kind, source))
     return reply
 
 
-def _explained(fault: str, source: str) -> str:
+def _explained(fault: str, kind: str, source: str) -> str:
     """The engine does not say which name was undefined."""
     about_undefined = re.match(r"TypeError: .*(of undefined|not a (function|constructor))", fault)
-    if about_undefined and (names := dict.fromkeys(_HIDDEN_NAME.findall(source))):
+    names = [name for name in hidden_names(kind) if re.search(rf"(?<![\w.$]){name}[.(]", source)]
+    if about_undefined and names:
         return f"{fault}; the sandbox has no {', '.join(names)}"
     return fault
 

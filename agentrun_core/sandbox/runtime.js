@@ -1,7 +1,7 @@
 // Runs one job in a new context. The value of this script is its entry point.
 //
 // It is loaded for every job, so what is rarely needed lives in library/. Code may have replaced
-// any method of the built-ins, so this file calls only those that it took beforehand.
+// any method of the built-ins, so a result is written with those taken beforehand.
 (() => {
   "use strict";
   const { ask, Proxy, RegExp, String, TypeError } = globalThis;
@@ -9,6 +9,8 @@
   const { defineProperty, hasOwn, keys } = Object;
   const { isFinite, isInteger, isSafeInteger } = Number;
   const { isArray } = Array;
+  const { join, sort: nativeSort } = Array.prototype;
+  const { apply } = Reflect;
   const { toStringTag } = Symbol;
   const evaluate = eval;
   delete globalThis.ask;
@@ -20,7 +22,6 @@
   }
 
   const own = (value) => ({ value, writable: true, enumerable: true, configurable: true });
-  const nativeSort = Array.prototype.sort;
   const runtime = { ask, fault, library, nativeSort, own, read, refuse, unlessRefused, write };
 
   const loaded = { __proto__: null };
@@ -78,8 +79,6 @@
     return exactly(() => stringify(plain(key, value), plain));
   }
 
-  const change = (key, text) => `,[${stringify(key)}${text ? "," + text : ""}]`;
-
   // The state, whose keys are fetched from the parent as the code reads them.
   function lazyState(sent) {
     const held = {};
@@ -124,24 +123,30 @@
 
     const textIn = (holder, key) => exactly(() => hasOwn(holder, key) && stringify(holder[key]));
 
-    function changedInPlace() {
-      let changes = "";
+    function changesInPlace(change) {
       for (const key in before) {
         const text = before[key];
         const now = textIn(held, key) || "";
         // Python's JSON can differ from JavaScript's for the same value.
         const same = now === text || (text && now === textIn(read({}, key, text), key));
-        if (!same) changes += change(key, now && write(key, exactly(() => held[key])));
+        if (!same)
+          change(
+            key,
+            now &&
+              write(
+                key,
+                exactly(() => held[key]),
+              ),
+          );
       }
-      return changes;
     }
 
     function unread() {
-      let names = "";
-      for (const key in sent) if (typeof before[key] !== "string") names += "," + stringify(key);
+      const names = [];
+      for (const key in sent) if (typeof before[key] !== "string") names[names.length] = key;
       return names;
     }
-    return { state, changedInPlace, unread };
+    return { state, changesInPlace, unread };
   }
 
   function functionOf(program) {
@@ -149,31 +154,44 @@
     if (typeof fn !== "function") {
       throw new TypeError(`the code should be a function, such as s => ({}), not ${typeof fn}`);
     }
-    if (fn[toStringTag]?.startsWith("Async")) throw new TypeError("the function should not be async");
+    if (fn[toStringTag]?.startsWith("Async"))
+      throw new TypeError("the function should not be async");
     return fn;
   }
 
-  // Each list in the reply starts with a 0, so that every member can bring its own comma.
   function transform(program, { key, merge, sent }) {
-    const { state, changedInPlace, unread } = lazyState({ __proto__: null, ...sent });
+    const { state, changesInPlace, unread } = lazyState({ __proto__: null, ...sent });
     let sop;
-    const context = { get sop() { return (sop ??= parse(ask("s"))); } };
+    const context = {
+      get sop() {
+        return (sop ??= parse(ask("s")));
+      },
+    };
     const result = functionOf(program)(state, context);
     if (result !== state && typeof result?.then === "function") {
       throw new TypeError("the function returned a promise, and should be synchronous");
     }
-    let returned = "";
+    const changes = [];
+    const change = (name, text) =>
+      (changes[changes.length] = `[${stringify(name)}${text ? "," + text : ""}]`);
+    changesInPlace(change);
     if (!merge || typeof result !== "object" || result === null || isArray(result)) {
-      returned = change(key, write(key, result));
+      change(key, write(key, result));
     } else if (result !== state) {
       const names = keys(plain(key, result));
       for (let i = 0; i < names.length; i++) {
-        returned += change(names[i], write(names[i], exactly(() => result[names[i]])));
+        change(
+          names[i],
+          write(
+            names[i],
+            exactly(() => result[names[i]]),
+          ),
+        );
       }
     } else if ("$host" in state) {
-      returned = change("$host");
+      change("$host");
     }
-    return `{"changes":[0${changedInPlace()}${returned}],"unread":[0${unread()}]}`;
+    return `{"changes":[${apply(join, changes, [])}],"unread":${stringify(unread())}}`;
   }
 
   function fault(thrown) {
@@ -193,7 +211,7 @@
     try {
       if (globals) library("globals").define(globals.split(" "));
       if (kind === "script") return library("script").start(program(), parse(job));
-      if (kind === "check") return functionOf(program), "{}";
+      if (kind === "check") return (functionOf(program), "{}");
       return unlessRefused(transform(program, parse(job)));
     } catch (error) {
       return fault(error);

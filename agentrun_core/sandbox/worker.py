@@ -17,7 +17,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-HIDDEN = (
+_HIDDEN = (
     *("require", "module", "exports", "process", "global", "globalThis", "__dirname", "__filename"),
     *("fetch", "XMLHttpRequest", "Function", "Buffer", "setTimeout", "setInterval"),
     *("setImmediate", "queueMicrotask", "Promise", "Date"),
@@ -52,12 +52,18 @@ def _receive() -> str:
     return line[:-1].decode()
 
 
-def _wrapped(source: str, is_script: bool) -> str:
+def hidden_names(kind: str) -> list[str]:
+    return [name for name in _HIDDEN if (kind, name) != ("script", "Promise")]
+
+
+def _wrapped(source: str, kind: str) -> str:
     """A function that evaluates the source where the hidden names are undefined."""
     source = source.encode(errors="backslashreplace").decode().replace("\0", "\\u0000")
     opening = "\n" * (_FIRST_LINE - 1)
-    hidden = ",".join(name for name in HIDDEN if not (is_script and name == "Promise"))
-    body = f"async (tools, input) => {{{opening}{source}\n}}" if is_script else opening + source
+    hidden = ",".join(hidden_names(kind))
+    body = opening + source
+    if kind == "script":
+        body = f"async (tools, input) => {{{body}\n}}"
     return f'(function ({hidden}) {{ "use strict"; return ({body}); }})'
 
 
@@ -124,7 +130,7 @@ class Worker:
             if len(self._compiled) >= _CACHED_SOURCES:
                 self._compiled.clear()
             source = json.loads(quoted)
-            bytecode = context.compile(_wrapped(source, kind == "script"))
+            bytecode = context.compile(_wrapped(source, kind))
             self._compiled[kind, quoted] = bytecode, " ".join(set(_NODE_GLOBALS.findall(source)))
         return self._compiled[kind, quoted]
 

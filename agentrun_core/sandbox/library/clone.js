@@ -40,7 +40,8 @@
       else if (made instanceof Error && "cause" in value) {
         Object.defineProperty(made, "cause", { ...own(copy(value.cause)), enumerable: false });
       } else if (Array.isArray(made) || Object.getPrototypeOf(made) === Object.prototype) {
-        for (const key of Object.keys(value)) Object.defineProperty(made, key, own(copy(value[key])));
+        for (const key of Object.keys(value))
+          Object.defineProperty(made, key, own(copy(value[key])));
       }
       return made;
     }

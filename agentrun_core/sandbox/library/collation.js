@@ -35,45 +35,70 @@
   const LIGATURES = { æ: "ae", œ: "oe", ß: "ss" };
   // What each variant form is spelt as, and its place among the variants of the same letters.
   const VARIANTS = {
-    ...{ "\xa0": [" ", 1], "‑": ["‐", 1], "…": ["...", 1], "™": ["tm", 8], ς: ["σ", 9], µ: ["μ", 1] },
+    ...{
+      "\xa0": [" ", 1],
+      "‑": ["‐", 1],
+      "…": ["...", 1],
+      "™": ["tm", 8],
+      ς: ["σ", 9],
+      µ: ["μ", 1],
+    },
     ...{ "¹": ["1", 1], "²": ["2", 1], "³": ["3", 1], ª: ["a", 7], º: ["o", 7] },
   };
   const UPPER = 4;
+  const LAST_PUNCTUATION = RANK.get("•");
 
-  // One element for each letter, accent or (with `numeric`) run of digits.
-  function elementsOf(text, { numeric, ignorePunctuation }) {
-    const elements = [];
-    let skipping = false;
-    function add(letter, variant, upper, more) {
-      const rank = RANK.get(letter);
-      skipping = ignorePunctuation && rank <= RANK.get("•");
-      if (!skipping) elements.push({ rank, accent: 0, variant, upper, ...more });
+  const letter = (character, more) => ({
+    rank: RANK.get(character),
+    accent: 0,
+    variant: 0,
+    upper: false,
+    ...more,
+  });
+  const accent = (mark) => ({ rank: 0, accent: ACCENTS.indexOf(mark) + 1 });
+
+  // The letters and accents that one character, or one run of digits, stands for.
+  function spell(part, numeric) {
+    const lower = part.toLowerCase().normalize("NFC");
+    const cased = part === part.toLowerCase() ? {} : { variant: UPPER, upper: true };
+    if (numeric && /^[0-9]/.test(part)) return [letter("0", { number: BigInt(part) })];
+    if (PICTOGRAPH.test(part)) return [letter("😀", { unlisted: part })];
+    if (LATER_SCRIPT.test(part)) return [letter("字", { unlisted: part })];
+    if (RANK.has(lower)) return [letter(lower, cased)];
+    if (lower in WITH_ACCENT)
+      return [letter(WITH_ACCENT[lower][0], cased), accent(WITH_ACCENT[lower][1])];
+    if (lower in LIGATURES) {
+      const [first, second] = LIGATURES[lower];
+      return [letter(first, cased), accent("æ"), letter(second, cased)];
     }
-    function addAccent(mark) {
-      if (!skipping) elements.push({ rank: 0, accent: ACCENTS.indexOf(mark) + 1, variant: 0 });
+    if (part in VARIANTS) {
+      const [plain, variant] = VARIANTS[part];
+      return [...plain].map((each) => letter(each, { variant, upper: part === "™" }));
     }
+    if (ACCENTS.includes(part)) return [accent(part)];
+    return IGNORED.test(part) ? [] : [letter(part, { unlisted: part })];
+  }
+
+  function keyMaker({ numeric, ignorePunctuation }) {
     const parts = numeric ? /[0-9]+|[иИ]\u0306|./gsu : /[иИ]\u0306|./gsu;
-    for (const part of text.normalize("NFD").match(parts) ?? []) {
-      const letter = part.toLowerCase().normalize("NFC");
-      const upper = part !== part.toLowerCase();
-      const variant = upper ? UPPER : 0;
-      if (numeric && /^[0-9]/.test(part)) add("0", 0, false, { number: BigInt(part) });
-      else if (PICTOGRAPH.test(part)) add("😀", 0, false, { unlisted: part });
-      else if (LATER_SCRIPT.test(part)) add("字", 0, false, { unlisted: part });
-      else if (RANK.has(letter)) add(letter, variant, upper);
-      else if (letter in WITH_ACCENT) {
-        add(WITH_ACCENT[letter][0], variant, upper);
-        addAccent(WITH_ACCENT[letter][1]);
-      } else if (letter in LIGATURES) {
-        add(LIGATURES[letter][0], variant, upper);
-        addAccent("æ");
-        add(LIGATURES[letter][1], variant, upper);
-      } else if (part in VARIANTS) {
-        for (const each of VARIANTS[part][0]) add(each, VARIANTS[part][1], part === "™");
-      } else if (ACCENTS.includes(part)) addAccent(part);
-      else if (!IGNORED.test(part)) add(part, 0, false, { unlisted: part });
-    }
-    return elements;
+    const spelling = remembered((part) => spell(part, numeric));
+    return remembered((text) => {
+      const all = [];
+      let skipping = false;
+      for (const part of text.normalize("NFD").match(parts) ?? []) {
+        for (const element of spelling(part)) {
+          if (element.rank !== 0) skipping = ignorePunctuation && element.rank <= LAST_PUNCTUATION;
+          if (!skipping) all.push(element);
+        }
+      }
+      return { all, letters: all.filter((element) => element.rank !== 0) };
+    });
+  }
+
+  // A sort meets each string, and each character, many times.
+  function remembered(compute) {
+    const known = new Map();
+    return (key) => known.get(key) ?? known.set(key, compute(key)).get(key);
   }
 
   function byLetter(a, b) {
@@ -88,7 +113,7 @@
 
   function firstDifference(left, right, compare) {
     for (let i = 0; i < left.length || i < right.length; i++) {
-      const order = compare(left[i], right[i]);
+      const order = left[i] !== right[i] && compare(left[i], right[i]);
       if (order) return Math.sign(order);
     }
     return 0;
@@ -99,22 +124,18 @@
     const caseOf = (element) => (caseFirst === "upper" ? !element.upper : element.upper);
     const by = (weight) => (a, b) => (a && b ? weight(a) - weight(b) : a ? 1 : -1);
     const byCase = caseFirst === "upper" || caseFirst === "lower" ? 16 : 0;
-    const levels = [["letters", byLetter]];
-    if (sensitivity === "accent" || sensitivity === "variant") levels.push(["all", by((e) => e.accent)]);
-    if (sensitivity === "case") levels.push(["letters", by(caseOf)]);
-    if (sensitivity === "variant") levels.push(["letters", by((e) => byCase * caseOf(e) + e.variant)]);
+    const levels = [{ part: "letters", compare: byLetter }];
+    const add = (part, weight) => levels.push({ part, compare: by(weight) });
+    if (sensitivity === "accent" || sensitivity === "variant") add("all", (e) => e.accent);
+    if (sensitivity === "case") add("letters", caseOf);
+    if (sensitivity === "variant") add("letters", (e) => byCase * caseOf(e) + e.variant);
 
-    const keys = new Map(); // a sort meets each string many times
-    function keyOf(text) {
-      if (!keys.has(text)) {
-        const all = elementsOf(text, options);
-        keys.set(text, { all, letters: all.filter((element) => element.rank !== 0) });
-      }
-      return keys.get(text);
-    }
+    const keyOf = keyMaker(options);
     return (left, right) => {
-      const [a, b] = [keyOf(`${left}`), keyOf(`${right}`)];
-      for (const [part, compare] of levels) {
+      const a = keyOf(`${left}`);
+      const b = keyOf(`${right}`);
+      for (let level = 0; level < levels.length; level++) {
+        const { part, compare } = levels[level];
         const order = firstDifference(a[part], b[part], compare);
         if (order) return order;
       }
@@ -122,9 +143,11 @@
     };
   }
 
+  const NO_OPTIONS = {};
   const comparers = new Map();
-  function comparerFor(locales, options = {}) {
-    const name = JSON.stringify([locales, options]);
+  function comparerFor(locales, options = NO_OPTIONS) {
+    const name =
+      locales === undefined && options === NO_OPTIONS ? "" : JSON.stringify([locales, options]);
     if (!comparers.has(name)) {
       requireLocale("localeCompare", locales, ROOT_LOCALES);
       requireOptions("localeCompare", options, OPTIONS);

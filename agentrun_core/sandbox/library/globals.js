@@ -10,12 +10,15 @@
 
   function shown(value) {
     try {
-      return typeof value === "object" && !(value instanceof Error) ? write("", value) : String(value);
+      return typeof value === "object" && !(value instanceof Error)
+        ? write("", value)
+        : String(value);
     } catch {
       return Object.prototype.toString.call(value);
     }
   }
-  const log = (...values) => void ask("l" + JSON.stringify(values.map(shown).join(" ").slice(0, 2000)));
+  const log = (...values) =>
+    void ask("l" + JSON.stringify(values.map(shown).join(" ").slice(0, 2000)));
 
   class TextEncoder {
     get encoding() {

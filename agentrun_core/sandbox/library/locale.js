@@ -50,7 +50,8 @@
     requireOptions("toLocaleString", options, NUMBER_OPTIONS);
     const { style = "decimal", currency, useGrouping = true } = options;
     const [fewest, most] = DEFAULT_PLACES[style];
-    const min = options.minimumFractionDigits ?? Math.min(fewest, options.maximumFractionDigits ?? 20);
+    const min =
+      options.minimumFractionDigits ?? Math.min(fewest, options.maximumFractionDigits ?? 20);
     const max = options.maximumFractionDigits ?? Math.max(most, min);
     if (style === "currency" && !currency) throw new TypeError("Currency code is required.");
     if (min > max) throw new RangeError("maximumFractionDigits value is out of range.");

@@ -7,14 +7,16 @@
   let answered = 0;
   let finish;
 
-  const tool = (name) => (args = {}) =>
-    new Promise((resolve, reject) => {
-      if (typeof args !== "object" || args === null || Array.isArray(args)) {
-        throw new TypeError(`tools.${name} takes one object of arguments`);
-      }
-      const text = `[${calls.length},${JSON.stringify(name)},${write("arguments", args)}]`;
-      calls.push({ name, text, resolve, reject });
-    });
+  const tool =
+    (name) =>
+    (args = {}) =>
+      new Promise((resolve, reject) => {
+        if (typeof args !== "object" || args === null || Array.isArray(args)) {
+          throw new TypeError(`tools.${name} takes one object of arguments`);
+        }
+        const text = `[${calls.length},${JSON.stringify(name)},${write("arguments", args)}]`;
+        calls.push({ name, text, resolve, reject });
+      });
 
   // A name that was not granted is still sent, so that the host refuses it and records that.
   const toolsNamed = (names) =>
@@ -39,7 +41,7 @@
   // Called whenever the script can go no further. Gives the reply, or "" after a tool's answer.
   function advance() {
     try {
-      if (answered < calls.length) return exchange(), "";
+      if (answered < calls.length) return (exchange(), "");
       if (!finish) throw new Error("the script waits for a promise that nothing will settle");
       return unlessRefused(finish());
     } catch (error) {
@@ -49,7 +51,8 @@
 
   return {
     start(script, { tools, input }) {
-      const failed = (error) => (failures.has(error) ? `{"failed":${failures.get(error)}}` : fault(error));
+      const failed = (error) =>
+        failures.has(error) ? `{"failed":${failures.get(error)}}` : fault(error);
       script(toolsNamed(tools), read({}, "input", input).input).then(
         (value) => (finish = () => `{"value":${write("result", value) ?? null}}`),
         (error) => (finish = () => failed(error)),

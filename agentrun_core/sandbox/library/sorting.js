@@ -4,7 +4,9 @@
 ({ nativeSort }) => {
   function sort(array, compare) {
     if (typeof compare !== "function") return nativeSort.call(array, compare);
-    const items = Array.prototype.map.call(array, (value, at) => (value === undefined ? value : { value, at }));
+    const items = Array.prototype.map.call(array, (value, at) =>
+      value === undefined ? value : { value, at },
+    );
     nativeSort.call(items, (a, b) => {
       if (a.at > b.at) return compare(a.value, b.value) < 0 ? -1 : 1;
       return compare(b.value, a.value) < 0 ? 1 : -1;
