@@ -82,10 +82,8 @@ def _is_standard_validator(schema: CoreSchema) -> bool:
     """Pydantic builds URLs, email addresses and `use_enum_values` from validators of its own."""
     function = schema["function"]["function"]
     if _under_validators(schema)["type"] in ("enum", "literal"):  # it takes the member's value
-        is_pydantics_lambda = _module(function).startswith("pydantic.") and "<lambda>" in _name(
-            function
-        )
-        return is_pydantics_lambda or isinstance(function, attrgetter)
+        is_pydantics = _module(function).startswith("pydantic.")
+        return isinstance(function, attrgetter) or (is_pydantics and _name(function) == "<lambda>")
     return _module(function) == "pydantic.networks"
 
 

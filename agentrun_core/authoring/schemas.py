@@ -72,7 +72,7 @@ class SchemaTable:
         return next((name for name, known in self.types.items() if known == annotation), None)
 
     def _add(self, annotation: Any, name: str, schema: JsonObject, definitions: JsonObject) -> str:
-        name = re.sub(r"\W+", "_", name).strip("_")
+        name = re.sub(r"\W+", "_", name.partition("[")[0])  # a generic's arguments may name modules
         numbered = (f"{name}{number if number > 1 else ''}" for number in count(1))
         schema_id = next(free for free in numbered if free not in self.entries)
         self.types[schema_id], self.entries[schema_id] = annotation, None  # it may refer to itself

@@ -95,6 +95,20 @@ def test_a_run_takes_and_returns_the_models(run, ends):
         run(workflow, {"text": 1}, host)
 
 
+def test_a_flow_takes_the_model_or_its_fields_and_returns_the_model(api):
+    from agentrun_prefect import to_flow
+
+    class Thread(BaseModel):
+        first: Question
+        topic: str | None = None
+
+    workflow = define_workflow(name="t", input=Thread, output=(Answer, "answer"), steps=[ANSWER])
+    flow = to_flow(workflow, Host(agent=lambda request: {"text": request.user}))
+    expected = Answer(text='{"first":{"text":"why"}}')
+    assert flow(Thread(first=Question(text="why"))).output == expected
+    assert flow(first=Question(text="why")).output == expected
+
+
 def test_every_form_of_node_and_predicate_has_a_constructor():
     exported = [value for value in vars(a).values() if isinstance(value, type)]
     for model in (*n.NODE_MODELS.values(), *PREDICATE_MODELS.values()):

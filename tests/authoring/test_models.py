@@ -112,6 +112,11 @@ def test_a_declared_id_is_used_wherever_its_model_occurs():
     assert document["root"]["steps"][0]["out"] == "Pet"
 
 
+def test_a_generic_model_is_named_without_its_arguments():
+    pair = create_model("Pair", cats=Page[Cat | None], dogs=Page[Annotated[Dog, object()]])
+    assert list(echo(pair).to_dict()["schemas"]) == ["Pair", "Page", "Cat", "Page2", "Dog"]
+
+
 def test_two_models_of_one_name_stay_apart():
     first, second = create_model("Item", x=int), create_model("Item", y=str)
     pair = create_model("Pair", a=first, b=second)

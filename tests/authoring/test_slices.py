@@ -1,6 +1,10 @@
+import json
+from importlib.resources import files
+
 import pytest
 from pydantic import BaseModel
 
+from agentrun_command.main import main
 from agentrun_core import (
     AdmissionError,
     Host,
@@ -107,3 +111,14 @@ def test_a_seed_may_hold_models_and_a_typed_output_is_not_decoded():
     workflow = define_workflow(name="t", output=Plan, steps=[d.agent("plan", out=Plan), fetch])
     result = run_workflow(workflow, {}, slice=Slice("fetch", seed={"plan": Plan(query="q")}))
     assert (result.state["fetch"], result.output) == ("q", None)
+
+
+def test_the_run_command_takes_a_slice(tmp_path, capsys):
+    demo, seed = files("agentrun_command.demo"), tmp_path / "seed.json"
+    seed.write_text(json.dumps({"plan": {"subquestions": ["Only this?"]}}))
+    arguments = [demo / "research.json", demo / "input.json", "--script", demo / "script.json"]
+    arguments += ["--from", "res", "--to", "write", "--seed", seed, "--engine", "local", "--json"]
+    assert main(["run", *map(str, arguments)]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["focus"] == {"from": "research", "to": "write-report"}
+    assert len(result["state"]["findings"]) == 1
