@@ -42,8 +42,8 @@ def test_our_own_validation_gives_this(ours):
 def test_what_acceptance_cannot_show_stays_unknown(ours):
     assert blockers(document(noop(), agent("a", max_turns=3)), ours) == []
     assert blockers(document(call("search", args={"q": "{q?}"})), ours) == [
-        ("tool:search", "unknown"),
         ("behaviour:optional_placeholder", "unknown"),
+        ("tool:search", "unknown"),
     ]
 
 
