@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any, Generic
 
@@ -32,6 +33,7 @@ from agentrun_core.execution.replay import keep, recall
 from agentrun_core.execution.result import RunResult
 from agentrun_core.execution.signals import Escalated, Halted
 from agentrun_core.execution.supervision import supervised
+from agentrun_core.execution.termination import sigterm
 from agentrun_core.host.calling import in_thread, run_blocking
 from agentrun_core.host.host import Host
 from agentrun_core.host.requests import Approval, Escalation
@@ -56,7 +58,9 @@ class Run(Generic[OutputT]):
         *,
         observers: Sequence[Observer] = (),
         slice: Slice | None = None,
+        elsewhere: Collection[str] = (),
     ) -> None:
+        """`elsewhere` has the pointers of the `workflow` nodes whose children another host runs."""
         if not isinstance(workflow, Workflow):
             raise TypeError(
                 f"expected a Workflow from load_workflow, not {type(workflow).__name__}"
@@ -71,6 +75,8 @@ class Run(Generic[OutputT]):
         places = program.places
         if self._steps:
             places = [place for step in self._steps for place in step.place.walk()]
+        if remote := tuple(f"{pointer}/workflow/" for pointer in elsewhere):
+            places = [place for place in places if not place.pointer.startswith(remote)]
         if missing := missing_capabilities(places, host):
             raise AdmissionError(workflow.name, missing)
         self.context = RunContext(workflow, host, observers)
@@ -107,8 +113,9 @@ class Run(Generic[OutputT]):
         visit.facts.update(
             workflow=self.workflow.name, pin=self.workflow.pin, run_id=context.run_id
         )
-        with visit, new_owner() if journal else nullcontext({}) as owner:
+        with visit, ExitStack() as stack:
             if journal:
+                owner = stack.enter_context(new_owner())
                 await self._take_over(journal, owner, resume=resume)
             try:
                 result = await supervised(context, lambda: self._through_approvals(engine))
@@ -290,9 +297,15 @@ def run_workflow(
     observers: Sequence[Observer] = (),
     slice: Slice | None = None,
 ) -> RunResult[OutputT]:
-    """`arun_workflow`, for code that is not async."""
-    return run_blocking(
-        arun_workflow(
-            workflow, input, host, journal=journal, resume=resume, observers=observers, slice=slice
-        )
+    """`arun_workflow`, for code that is not async. Ctrl-C and SIGTERM stop it in good order."""
+    run = arun_workflow(
+        workflow, input, host, journal=journal, resume=resume, observers=observers, slice=slice
     )
+
+    async def main() -> RunResult[OutputT]:
+        task = asyncio.current_task()
+        assert task is not None
+        with sigterm.cancelling(task):
+            return await run
+
+    return run_blocking(main())

@@ -14,7 +14,6 @@ from prefect.context import FlowRunContext, TaskRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.transactions import BaseTransaction, get_transaction
 
-from agentrun_core.journal.fingerprints import sha256
 from agentrun_prefect.store import FlowRunStore
 
 
@@ -46,7 +45,7 @@ class Caller:
             with get_client(sync_client=True) as client:
                 runs = lineage(client, context.flow_run)
         tries: dict[str, object] = {str(run.id): run.run_count for run in runs}
-        tries[f"{runs[0].id} entered"] = context.start_time  # a resume keeps the run count
+        tries[f"{runs[0].id} entered"] = runs[0].state_id  # a resume keeps the run count
         transactions = []
         if task := TaskRunContext.get():
             tries[str(task.task_run.id)] = task.task_run.run_count
@@ -95,17 +94,26 @@ class Attempt:
         """False if a task of this same attempt, in another process, has the log."""
         if (seats := self._seats(context)) is None:
             return True
-        return seats.insert(log, self._id) or seats.read(log)[log] == self._id
+        return seats.insert(log, " ".join(self._names())) or self._is_ours(seats.read(log)[log])
 
     def held_elsewhere(self, context: FlowRunContext) -> set[str]:
-        seats = self._seats(context)
-        return {log for log, by in seats.read("").items() if by != self._id} if seats else set()
+        if (seats := self._seats(context)) is None:
+            return set()
+        return {log for log, seat in seats.read("").items() if not self._is_ours(seat)}
+
+    def _names(self) -> list[str]:
+        """This process, and the task run: a cluster moves that elsewhere when a worker dies."""
+        task = TaskRunContext.get()
+        return [self._id, str(task.task_run.id)] if task else [self._id]
+
+    def _is_ours(self, seat: str) -> bool:
+        return any(name in seat for name in self._names())
 
     def _seats(self, context: FlowRunContext) -> FlowRunStore | None:
         if not context.detached and isinstance(context.task_runner, ThreadPoolTaskRunner):
             return None
-        entered = sha256(str(context.start_time.timestamp()))[:16]
-        return FlowRunStore(self.home, namespace=f"agentrun-seat-{entered}")
+        assert context.flow_run is not None  # it is as the attempt found it, in every process
+        return FlowRunStore(self.home, namespace=f"agentrun-seat-{context.flow_run.state_id}")
 
 
 _attempts: dict[UUID, Attempt] = {}

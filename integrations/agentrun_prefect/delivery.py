@@ -29,8 +29,6 @@ from agentrun_core.host.calling import in_thread, run_blocking
 from agentrun_core.journal.fingerprints import sha256
 from agentrun_prefect.markdown import inert_markdown, plain_markdown
 
-__all__ = ["artifact_key", "deliver", "inert_markdown"]
-
 _SLUG_CHARACTERS = 60
 
 

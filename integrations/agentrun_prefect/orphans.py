@@ -12,6 +12,8 @@ from prefect.client.schemas.objects import FlowRun, TaskRun
 from prefect.client.schemas.sorting import TaskRunSort
 from prefect.states import Crashed
 
+_MESSAGE = "The attempt that ran this task died."
+
 
 async def close_orphans(flow_run_ids: Collection[UUID], current: FlowRun, before: datetime) -> None:
     """`before` is a time after the death, and before this attempt made task runs of its own."""
@@ -31,5 +33,4 @@ async def close_orphans(flow_run_ids: Collection[UUID], current: FlowRun, before
             found += page
         for run in found:
             if (run.flow_run_id, run.flow_run_run_count) != (current.id, current.run_count):
-                state = Crashed(message="The attempt that ran this task died.")
-                await client.set_task_run_state(run.id, state, force=True)
+                await client.set_task_run_state(run.id, Crashed(message=_MESSAGE), force=True)

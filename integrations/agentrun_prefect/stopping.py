@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import signal
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
@@ -21,7 +20,7 @@ from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import Abort, TerminationSignal
 
-from agentrun_core.errors import RunCancelledError
+from agentrun_core.execution.termination import sigterm
 from agentrun_core.host.calling import in_thread
 from agentrun_prefect.cancelling import cancelled_lineage, unless_cancelled
 
@@ -79,15 +78,15 @@ def _outlast_signals(thread: threading.Thread) -> None:
 async def stoppable(coroutine: Coroutine[Any, Any, T]) -> T:
     """Awaits a coroutine on the flow's own loop, where the host's async clients belong."""
     task = asyncio.create_task(unless_cancelled(coroutine))
-    with _sigterm.cancelling(task):
+    with sigterm.cancelling(task):
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
             task.cancel()
             await _ended({task})
             raise
-        if _sigterm.received:
-            await _ended(_sigterm.tasks)
+        if sigterm.received:
+            await _ended(sigterm.tasks)
             await in_thread(_send_events)
             await _leave_cancel_to_runner()
     return task.result()
@@ -107,7 +106,9 @@ async def _leave_cancel_to_runner() -> None:
     It would report a crash. With an Abort it reports nothing, and the runner sets Cancelled.
     """
     context = FlowRunContext.get()
-    runs = context and context.flow_run and await in_thread(cancelled_lineage, context.flow_run)
+    if context is None or context.flow_run is None:
+        return
+    runs = await in_thread(cancelled_lineage, context.flow_run)
     if runs and runs[-1].deployment_id:
         raise Abort("The flow run was cancelled.")
 
@@ -120,50 +121,3 @@ async def _ended(tasks: set[asyncio.Task[Any]]) -> None:
     for task in tasks:
         if not task.cancelled():
             task.exception()  # the stop is what gets reported
-
-
-class _Sigterm(threading.local):
-    """Holds SIGTERM back while the main thread's loop has runs on it."""
-
-    def __init__(self) -> None:
-        self.tasks: set[asyncio.Task[Any]] = set()
-        self.received = False
-        self._previous: Any = None
-
-    @contextmanager
-    def cancelling(self, task: asyncio.Task[Any]) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        if not self.tasks:
-            self.received = False
-            self._previous = signal.signal(signal.SIGTERM, self._handle)
-        self.tasks.add(task)
-        if self.received:
-            task.cancel()
-        try:
-            yield
-        except asyncio.CancelledError:
-            if not self.received:
-                raise
-        finally:
-            self.tasks.discard(task)
-            if not self.tasks:
-                signal.signal(signal.SIGTERM, self._previous)
-        if self.received:
-            self._pass_on()
-
-    def _handle(self, _number: int, _frame: object) -> None:
-        self.received = True
-        for task in self.tasks:
-            task.get_loop().call_soon_threadsafe(task.cancel)
-
-    def _pass_on(self) -> None:
-        if callable(self._previous):
-            self._previous(signal.SIGTERM, None)
-        elif not self.tasks:
-            signal.raise_signal(signal.SIGTERM)
-        raise RunCancelledError("the run was stopped by SIGTERM")
-
-
-_sigterm = _Sigterm()

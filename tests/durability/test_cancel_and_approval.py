@@ -1,13 +1,29 @@
 """Stopping at a step boundary: for a cancel, for time, and for a person."""
 
 import asyncio
+import os
+import signal
+import sys
 
 import pytest
 
+from agentrun_adapters.shell import Shell
 from agentrun_core import Approval, Host, Limits, Tool, arun_workflow, load_workflow
 from agentrun_core.journal.recovery import Recovery
-from support.documents import agent, call, chain, child, document, each, gate, is_true, parallel
+from support.documents import (
+    agent,
+    call,
+    chain,
+    child,
+    document,
+    each,
+    gate,
+    is_true,
+    node,
+    parallel,
+)
 from support.ledger import Counted
+from support.processes import eventually
 
 OK = {"ok": True}
 
@@ -59,6 +75,34 @@ def test_a_cancel_gives_up_on_a_write_that_hangs(journal, fails):
     cancel_when(lambda: sent, doc, host, journal)
     fails("effect_outcome_unknown", doc, host)
     assert sent == [1]
+
+
+def test_a_cancel_leaves_none_of_a_shell_calls_processes(journal, tmp_path):
+    os.mkfifo(tmp_path / "pipe")  # it reads as ended once no process holds it open
+    command = "(touch started; sleep 600) > pipe & wait"
+    doc = document(node("call", "sh", via="shell", command=command, as_="sh", deadline_s=600))
+    host = Host(shell=Shell(), workspace=tmp_path, limits=Limits(cancel_seconds=0.05))
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe:
+        cancel_when((tmp_path / "started").exists, doc, host, journal)
+        eventually(lambda: pipe.read(1) == b"")
+
+
+def test_sigterm_reaches_its_handler_only_after_the_sent_write_is_recorded(journal, resume):
+    async def send():
+        signal.raise_signal(signal.SIGTERM)
+        await asyncio.sleep(0.05)
+        return OK
+
+    after = Counted()
+    doc, host = document(call("send"), call("after")), Host(tools={"send": send, "after": after})
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    try:
+        with pytest.raises(SystemExit):
+            resume(doc, host)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    (status,) = Recovery(journal).status()
+    assert (status.state, len(status.finished), after.count) == ("stopped", 1, 0)
 
 
 def test_the_time_limit_stops_a_step_that_hangs(fails):

@@ -44,7 +44,6 @@ class Workers:
             name=f"{name}-{self.folder.name}",
             flow_id=self.api.post("/flows/", name="durable")["id"],
             entrypoint=f"support.durable_flows.{name}",
-            path=str(self.folder),
         )
         path = f"/deployments/{deployment['id']}/create_flow_run"
         return self.api.post(path, parameters=parameters)["id"]
@@ -156,9 +155,6 @@ def test_identical_calls_in_a_pool_of_processes_share_no_records(workers, ledger
 
 
 def stopped_in_good_order(workers, process, id):
-    """Lets the held write go, once the stop has had time to arrive, and checks what follows."""
-    time.sleep(4)
-    workers.release()
     process.wait(120)
     assert workers.ledger.names() == UP_TO_HELD, process.err()
     (run,) = status(id)

@@ -1,6 +1,7 @@
 """Prefect's retries, in one process: whose journal a call continues."""
 
 import asyncio
+import base64
 import itertools
 import json
 import shlex
@@ -9,8 +10,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from prefect import flow, task
+from prefect import flow, settings, task
+from prefect.client.orchestration import get_client
 from prefect.exceptions import Abort
+from prefect.flow_engine import run_flow
 from prefect.runtime import flow_run
 
 from agentrun_command.main import main
@@ -44,9 +47,6 @@ def fail_once():
 
 def retry(api, the_flow, run_id):
     """What the UI's Retry does, followed by a worker."""
-    from prefect.client.orchestration import get_client
-    from prefect.flow_engine import run_flow
-
     state = {"type": "SCHEDULED", "name": "AwaitingRetry"}
     api.post(f"/flow_runs/{run_id}/set_state", state=state, force=True)
     return run_flow(the_flow, get_client(sync_client=True).read_flow_run(run_id))
@@ -235,10 +235,6 @@ def test_an_unknown_write_is_reconciled_by_flow_run_id(api, capsys):
 
 
 def test_default_retries_and_persistence_repeat_no_write_and_pickle_no_state(tmp_path):
-    import base64
-
-    from prefect import settings
-
     defaults = {
         settings.PREFECT_TASKS_DEFAULT_RETRIES: 2,
         settings.PREFECT_RESULTS_PERSIST_BY_DEFAULT: True,
@@ -251,8 +247,8 @@ def test_default_retries_and_persistence_repeat_no_write_and_pickle_no_state(tmp
     with settings.temporary_settings(defaults), pytest.raises(WorkflowError):
         flow(lambda: run_in_flow(load_workflow(doc), {}, host), name="defaults", retries=1)()
     assert (first.count, send.count) == (1, 1)
-    files = [file for file in tmp_path.iterdir() if not file.name.startswith(".")]
-    pickles = [base64.b64decode(json.loads(file.read_text())["result"]) for file in files]
+    pickles = [base64.b64decode(file.read_text()) for file in tmp_path.iterdir()]
+    assert all(b"agentrun_core.errors" in data for data in pickles)
     assert pickles and not any(secret.encode() in data for data in pickles)
 
 

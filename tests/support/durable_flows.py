@@ -12,11 +12,12 @@ from pathlib import Path
 
 from prefect import flow, task
 from prefect.client.orchestration import PrefectClient, get_client
+from prefect.context import FlowRunContext
 from prefect.flow_engine import run_flow
 from prefect.runtime import flow_run
 from prefect.task_runners import ProcessPoolTaskRunner
 
-from agentrun_core import Host, load_workflow
+from agentrun_core import Host, Observer, load_workflow
 from agentrun_prefect import arun_in_flow, run_in_flow, to_flow
 from agentrun_prefect.approval import ask_in_ui
 from agentrun_prefect.store import FlowRunStore
@@ -44,10 +45,23 @@ def sweep():
     print(json.dumps({"output": output, "crossed": wire.crossed}))
 
 
+class Watcher(Observer):
+    def enter(self, visit):
+        self.context = visit.context
+
+    def saw_stop(self):
+        return (
+            self.context.halted or FlowRunContext.get().flow_run_suspension_request.is_requested()
+        )
+
+
+watcher = Watcher()
+
+
 def write(name):
-    """Holds the second item's first write until the test makes the file RELEASE."""
+    """Holds the second item's first write until the run is told to stop, or RELEASE exists."""
     send(LEDGER, run=RUN, name=name)
-    while name == "1a" and not Path(os.environ["RELEASE"]).exists():
+    while name == "1a" and not (Path(os.environ["RELEASE"]).exists() or watcher.saw_stop()):
         time.sleep(0.02)
     return {"ok": True}
 
@@ -64,7 +78,7 @@ HOST = Host(tools={"write": write})
 
 @flow
 def plain():
-    return run_in_flow(items(), ITEMS, HOST)
+    return run_in_flow(items(), ITEMS, HOST, observers=[watcher])
 
 
 @flow
@@ -77,7 +91,7 @@ async def busy():
         time.sleep(0.005)
 
     spin()
-    return await arun_in_flow(items(), ITEMS, HOST)
+    return await arun_in_flow(items(), ITEMS, HOST, observers=[watcher])
 
 
 @task
@@ -101,4 +115,6 @@ gated = to_flow(
 
 
 if __name__ == "__main__":
-    run_flow(globals()[sys.argv[1]], get_client(sync_client=True).read_flow_run(sys.argv[2]))
+    ran = run_flow(globals()[sys.argv[1]], get_client(sync_client=True).read_flow_run(sys.argv[2]))
+    if asyncio.iscoroutine(ran):
+        asyncio.run(ran)
