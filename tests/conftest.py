@@ -1,6 +1,7 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 
 import pytest
@@ -39,6 +40,9 @@ def prefect_server(tmp_path_factory):
         return
     with PrefectServer(tmp_path_factory.mktemp("server")) as server:
         yield server
+        if "prefect" in sys.modules:
+            with server.in_use():
+                pass  # sends what is still queued while the server can take it
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import marshal
 import math
 from collections.abc import Mapping
 from typing import Any, Final, TypeVar, cast
@@ -70,10 +69,16 @@ def equal(left: Any, right: Any) -> bool:
 
 
 def clone(value: T) -> T:
-    """A deep copy of a value that is already plain JSON. Marshal is the fastest way to one."""
-    # Version 2 keeps no shared references.
-    copy: T = marshal.loads(marshal.dumps(cast(Any, value), 2))
-    return copy
+    """A deep copy of a value that is already plain JSON. Strings are shared, not copied."""
+    if type(value) is dict:
+        copy = value.copy()
+        for key, member in copy.items():
+            if type(member) is dict or type(member) is list:
+                copy[key] = clone(member)
+        return cast(T, copy)
+    if type(value) is list:
+        return cast(T, [clone(m) if type(m) is dict or type(m) is list else m for m in value])
+    return value
 
 
 def nests_deeper_than(value: Any, levels: int) -> bool:

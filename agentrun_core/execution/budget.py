@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Literal
 
@@ -67,18 +67,23 @@ class Budget:
         ):
             raise self.breach("tokens")
 
-    def charge(self, visit: Visit, usage: Mapping[str, Any]) -> None:
-        reported = {
-            name: usage.get(name, -1) for name in ("input_tokens", "output_tokens", "cost_usd")
-        }
+    def charge(
+        self,
+        visit: Visit,
+        usage: Mapping[str, Any],
+        names: Iterable[str] = ("input_tokens", "output_tokens", "cost_usd"),
+    ) -> None:
+        reported = {name: usage.get(name, -1) for name in names}
         self._add(visit, {k: v for k, v in reported.items() if is_number(v) and v >= 0})
 
     def _add(self, visit: Visit, amounts: Mapping[str, float]) -> None:
         with self._lock:
-            for account in (self.spent, _step_of(visit).usage):
-                for name, amount in amounts.items():
-                    # Rounded, so that ten charges of 0.1 reach a limit of 1.
-                    account[name] = round(account.get(name, 0) + amount, 12)
+            spent, usage = self.spent, _step_of(visit).usage
+            for name, amount in amounts.items():
+                spent[name] = spent.get(name, 0) + amount
+                usage[name] = usage.get(name, 0) + amount
+                if name == "cost_usd":  # so that ten charges of 0.1 reach a limit of 1
+                    spent[name], usage[name] = round(spent[name], 12), round(usage[name], 12)
             if self._journal and amounts:
                 self._journal.append({"type": "done", "path": _TOTALS, "value": dict(self.spent)})
 

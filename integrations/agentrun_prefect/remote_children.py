@@ -105,7 +105,8 @@ async def _outcome(visit: Visit, flow_run_id: UUID) -> JsonObject:
         result = await in_thread(get_result, flow_run_id)
     except JournalError:
         raise await in_thread(_failure_of, flow_run_id) from None
-    visit.context.budget.charge(visit, dataclasses.asdict(result.usage))
+    spent = dataclasses.asdict(result.usage)
+    visit.context.budget.charge(visit, spent, names=spent)
     if stop := result.escalation:
         path = f"{visit.path}/workflow{stop.execution_path}"
         raise Escalated(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -99,6 +100,7 @@ def remote_step(job: _Errand) -> _Reply | State[Any]:
 
 
 _REMOTE_STEP = uncached(remote_step)
+_submitting = threading.Lock()  # Dask's runner starts its cluster in whichever submit comes first
 
 
 async def call_on_task_runner(
@@ -138,7 +140,8 @@ async def _submit(
 ) -> State[Any]:
     def run() -> State[Any]:
         """In a thread: Prefect's futures block, and cannot be awaited."""
-        future = task.submit(**arguments, wait_for=upstream)
+        with _submitting:
+            future = task.submit(**arguments, wait_for=upstream)
         future.wait()
         if not future.state.is_final():
             future.result()  # raises what kept the runner from running it

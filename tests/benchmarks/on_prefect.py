@@ -3,7 +3,6 @@
 import time
 from functools import partial
 
-from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from agentrun_prefect import PrefectOptions, to_flow
 from benchmarks import shapes
@@ -32,7 +31,7 @@ def main(scratch):
     cases = shapes.all_shapes()
     with (
         PrefectServer(scratch / "server") as server,
-        temporary_settings({PREFECT_API_URL: server.url}),
+        server.in_use(),
     ):
         totals, task_runs = [0], {}
 

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from agentrun_core import Host, Tool, load_workflow
 from agentrun_prefect import get_result, to_flow
@@ -45,8 +44,8 @@ def smoke(api):
     assert sorted(sent) == ["a", "b", "é"]
     states = sorted(run["state_type"] for run in api.task_runs(result.flow_run_id, 9))
     assert states == ["COMPLETED"] * 8 + ["FAILED"]
-    assert sum("All of the words" in a["data"] for a in api.artifacts(result.flow_run_id)) == 1
-    assert len(api.artifacts(result.flow_run_id)) == 2
+    texts = [a["data"] for a in api.artifacts(result.flow_run_id) if a["type"] == "markdown"]
+    assert sorted("All of the words" in text for text in texts) == [False, True]
 
 
 def test_on_sqlite(api):
@@ -80,6 +79,6 @@ def test_on_postgresql(tmp_path):
     with (
         postgres() as url,
         PrefectServer(tmp_path, {"PREFECT_SERVER_DATABASE_CONNECTION_URL": url}) as server,
-        temporary_settings({PREFECT_API_URL: server.url}),
+        server.in_use(),
     ):
         smoke(server)

@@ -1,7 +1,6 @@
 import tracemalloc
 
 import pytest
-from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from agentrun_core import Host, ItemFailure, Observer, Tool, load_workflow
 from agentrun_prefect import PrefectOptions, StepOptions, engine, run_as_flow
@@ -107,7 +106,7 @@ def test_ten_thousand_items_on_a_default_server(tmp_path):
         each("all", "items", DOUBLE, maxConcurrency=16), call("last", "double", args={"n": 1})
     )
     peaks = []
-    with PrefectServer(tmp_path) as server, temporary_settings({PREFECT_API_URL: server.url}):
+    with PrefectServer(tmp_path) as server, server.in_use():
         for count in (1000, 10_000):
             tracemalloc.start()
             result, _ = run_counting(source, list(range(count)))

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from contextlib import contextmanager
 
 import httpx
 
@@ -15,6 +16,24 @@ class PrefectApi:
     def __init__(self, url):
         self.url = url
         self.env = {"PREFECT_API_URL": url}
+
+    @contextmanager
+    def in_use(self):
+        """Points this process at the server. Prefect's senders keep to the first one they meet."""
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+        from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        def drain():
+            EventsWorker.drain_all()
+            APILogWorker.drain_all()
+
+        drain()
+        with temporary_settings({PREFECT_API_URL: self.url}):
+            try:
+                yield self
+            finally:
+                drain()
 
     def get(self, path):
         return httpx.get(self.url + path, timeout=60).raise_for_status().json()

@@ -25,7 +25,7 @@ class Answers:
     model: str | None = None
     """A model for every agent and judge, as PROVIDER:NAME. With --host, that keeps its tools."""
     base_url: str | None = None
-    """The OpenAI-compatible server that has the model."""
+    """The OpenAI-compatible server that has the model. Its key is AGENTRUN_MODEL_API_KEY."""
 
     def host_for(self, workflow: Workflow) -> Host:
         if self.script and (self.host or self.model):
