@@ -27,14 +27,17 @@ def configure() -> bool:
 
 
 @contextmanager
-def auto_tracing() -> Iterator[list[Observer]]:
-    """Gives `[Tracing()]` if there is anywhere to export to, and otherwise `[]`."""
-    with continued({}) as exporting:
-        if not exporting:
-            yield []
-            return
-        from agentrun_otel.tracing import Tracing
+def auto_tracing(traceparent: str | None = None) -> Iterator[list[Observer]]:
+    """Gives `[Tracing()]` if there is anywhere to export to, and otherwise `[]`.
 
+    `traceparent` names the parent where no span is current.
+    """
+    if not configure():
+        yield []
+        return
+    from agentrun_otel.tracing import Tracing
+
+    with continued(carrier() or {"traceparent": traceparent or ""}):
         yield [Tracing()]
 
 
@@ -46,13 +49,13 @@ def carrier() -> dict[str, str]:
 
 
 @contextmanager
-def continued(carrier: Mapping[str, str]) -> Iterator[bool]:
-    """Makes the carrier's span current, and gives what `configure` does.
+def continued(carrier: Mapping[str, str]) -> Iterator[None]:
+    """Makes the carrier's span current, having set up providers as `configure` does.
 
     Leaving sends what our own providers hold, and waits a few seconds for that at most.
     """
     if not configure():
-        yield False
+        yield
         return
     from opentelemetry import context
 
@@ -61,7 +64,7 @@ def continued(carrier: Mapping[str, str]) -> Iterator[bool]:
 
     token = context.attach(or_incoming(from_carrier(carrier)))
     try:
-        yield True
+        yield
     finally:
         context.detach(token)
         flush()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from agentrun_core.execution.observers import Visit
-from agentrun_otel.conventions import OPERATIONS, Attributes
+from agentrun_otel.conventions import Attributes, operation_of
 
 logger = logging.getLogger("agentrun")
 
@@ -59,7 +59,7 @@ class Capture:
 def _attribute(visit: Visit, part: Part, text: str) -> Attributes:
     if part == "error":
         return {"exception.message": text}
-    if OPERATIONS.get(visit.kind) == "execute_tool":
+    if operation_of(visit) == "execute_tool":
         return {_TOOL_NAMES[part]: text}
     name, fields = _MESSAGES[part]
     message = {**fields, "parts": [{"type": "text", "content": text}]}

@@ -9,17 +9,18 @@ import json
 from collections.abc import Mapping
 from typing import Any, Final
 
+from agentrun_core.document.nodes import ProseArtifact
 from agentrun_core.errors import WorkflowError
 from agentrun_core.execution.observers import Visit
 
 Attributes = dict[str, Any]
 
-OPERATIONS: Final = {
+_OPERATIONS: Final = {
     **dict.fromkeys(("run", "workflow"), "invoke_workflow"),
     **dict.fromkeys(("agent", "decide", "extract", "report"), "invoke_agent"),
     **dict.fromkeys(("call", "tool"), "execute_tool"),
 }
-_WITHOUT_OWN_PATH = frozenset(("attempt", "branch", "decision", "item", "repair", "tool"))
+_WITHOUT_OWN_PATH = frozenset(("attempt", "branch", "decision", "repair", "tool"))
 _FACT_NAMES = {
     "workflow": "gen_ai.workflow.name",
     "tool": "gen_ai.tool.name",
@@ -28,16 +29,19 @@ _FACT_NAMES = {
     "status": None,
     "trace_id": None,
 }
-_USAGE_NAMES = {
-    "input_tokens": "gen_ai.usage.input_tokens",
-    "output_tokens": "gen_ai.usage.output_tokens",
-}
+_TOKENS = ("input_tokens", "output_tokens")
+
+
+def operation_of(visit: Visit) -> str | None:
+    if visit.kind == "artifact" and isinstance(visit.place.node, ProseArtifact):
+        return "invoke_agent"
+    return _OPERATIONS.get(visit.kind)
 
 
 def name_of(visit: Visit) -> str:
     """Made of the document's own words, so there are only as many names as nodes."""
     subject = visit.facts.get("tool") or visit.facts.get("workflow") or visit.label
-    return f"{OPERATIONS.get(visit.kind, visit.kind)} {subject}"
+    return f"{operation_of(visit) or visit.kind} {subject}"
 
 
 def identity_of(visit: Visit) -> Attributes:
@@ -50,7 +54,7 @@ def identity_of(visit: Visit) -> Attributes:
         "agentrun.node.kind": kind,
         "agentrun.label": visit.label,
     }
-    if operation := OPERATIONS.get(kind):
+    if operation := operation_of(visit):
         attributes["gen_ai.operation.name"] = operation
         if operation == "invoke_agent":
             attributes["gen_ai.agent.name"] = visit.label
@@ -67,7 +71,7 @@ def is_container_of_spend(visit: Visit) -> bool:
     return visit.kind in ("run", "workflow")
 
 
-def ending_of(visit: Visit) -> Attributes:
+def ending_of(visit: Visit, *, own_model_spans: bool) -> Attributes:
     attributes: Attributes = {"agentrun.outcome": outcome_of(visit)}
     for fact, value in visit.facts.items():
         if value is not None and (name := _FACT_NAMES.get(fact, f"agentrun.{fact}")):
@@ -79,7 +83,11 @@ def ending_of(visit: Visit) -> Attributes:
         attributes.update({f"agentrun.total.{name}": amount for name, amount in spent.items()})
     else:
         for name, amount in visit.usage.items():
-            attributes[_USAGE_NAMES.get(name) or f"agentrun.{name}"] = amount
+            if name in _TOKENS and not own_model_spans:
+                attributes[f"gen_ai.usage.{name}"] = amount
+                attributes["openinference.span.kind"] = "LLM"  # Phoenix adds up no other kind
+            else:
+                attributes[f"agentrun.{name}"] = amount
     if visit.status == "failed":
         attributes["error.type"] = error_type(visit.error)
     return attributes

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import atexit
-import logging
 import os
 import sys
-import threading
-import time
-from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import Any, Final
 
@@ -20,11 +16,9 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerPro
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from agentrun_otel.environment import Signal
+from agentrun_otel.flushing import Flusher
 from agentrun_otel.parents import or_incoming
 
-logger = logging.getLogger("agentrun")
-
-PATIENCE_SECONDS: Final = 3
 QUEUED_SPANS: Final = 32_768
 """The SDK's 2,048 would drop spans of a wide map, which ends them faster than they are sent."""
 
@@ -36,17 +30,11 @@ class Pipeline(SpanProcessor):
     """
 
     def __init__(self) -> None:
-        self._flushes: dict[Signal, Callable[[], object]] = {}
-        self._reset()
-        os.register_at_fork(after_in_child=self._reset)
-        atexit.register(self._finish)
-
-    def _reset(self) -> None:
+        self._flushers: dict[Signal, Flusher] = {}
         self._flow_spans: dict[int, Span] = {}
-        self._senders: list[threading.Thread] = []
-        self._deadline = 0.0
         self._unsent = False
-        self._lock = threading.Lock()
+        os.register_at_fork(after_in_child=self._flow_spans.clear)
+        atexit.register(self._finish)
 
     def install(self, signal: Signal, names: list[str]) -> None:
         """The SDK's own shutdown is left out, as it waits half a minute for a collector."""
@@ -58,7 +46,7 @@ class Pipeline(SpanProcessor):
                 tracers.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=size))
             tracers.add_span_processor(self)
             trace.set_tracer_provider(tracers)
-            self._flushes[signal] = tracers.force_flush
+            self._flushers[signal] = Flusher(tracers.force_flush)
         else:
             readers = [
                 each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each)
@@ -66,7 +54,7 @@ class Pipeline(SpanProcessor):
             ]
             meters = MeterProvider(readers, shutdown_on_exit=False)
             metrics.set_meter_provider(meters)
-            self._flushes[signal] = meters.force_flush
+            self._flushers[signal] = Flusher(meters.force_flush)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if (span.attributes or {}).get("prefect.run.type") == "flow":
@@ -86,31 +74,14 @@ class Pipeline(SpanProcessor):
         self.flush()
 
     def flush(self) -> None:
-        """The SDK ignores a flush's timeout, so threads do the sending and can be left behind."""
         if self._flow_spans:
             return
-        with self._lock:
-            self._senders = [thread for thread in self._senders if thread.is_alive()]
-            if not self._senders:
-                self._deadline = time.monotonic() + PATIENCE_SECONDS
-            if time.monotonic() >= self._deadline:
-                return  # the collector still has not answered an earlier flush
-            if self._unsent or "traces" not in self._flushes:
-                self._unsent = False
-                self._senders += [_in_background(flush) for flush in self._flushes.values()]
-            senders, deadline = list(self._senders), self._deadline
-        for thread in senders:
-            thread.join(max(0, deadline - time.monotonic()))
-        if any(thread.is_alive() for thread in senders):
-            logger.warning(
-                "The collector did not take the run's telemetry within %d s.", PATIENCE_SECONDS
-            )
-
-
-def _in_background(work: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=work, name="agentrun-flush", daemon=True)
-    thread.start()
-    return thread
+        if self._unsent or "traces" not in self._flushers:
+            self._unsent = False
+            for flusher in self._flushers.values():
+                flusher.request()
+        for flusher in self._flushers.values():
+            flusher.wait()
 
 
 def _exporter(signal: Signal, name: str) -> Any:

@@ -46,6 +46,7 @@ class Tracing(Observer):
     The providers default to the global ones, which the `OTEL_*` variables set up if need be.
     Content is left out unless `capture_content` or its conventional variable is set. Then
     `redact(part, value)` gives what to export of each request, result and error, or None.
+    Set `own_model_spans` if your model client traces its requests, or tokens would count twice.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Tracing(Observer):
         capture_content: bool | None = None,
         redact: Redact | None = None,
         max_content_bytes: int = 8192,
+        own_model_spans: bool = False,
     ) -> None:
         if max_content_bytes < 1:
             raise ValueError(f"max_content_bytes must be at least 1, not {max_content_bytes}")
@@ -63,6 +65,7 @@ class Tracing(Observer):
         self._meter_provider = meter_provider
         self._capture_content = capture_content
         self._capture = Capture(redact, max_content_bytes)
+        self._own_model_spans = own_model_spans
         self._open: dict[Visit, _Open] = {}
 
     def enter(self, visit: Visit) -> None:
@@ -79,7 +82,7 @@ class Tracing(Observer):
             if recording.instruments:
                 recording.instruments.record(visit, time.perf_counter() - opened.started)
             if span.is_recording():
-                _describe(span, visit, recording)
+                self._describe(span, visit, recording.capture)
         finally:
             context.detach(opened.token)
             span.end()
@@ -123,12 +126,11 @@ class Tracing(Observer):
         self._open[visit] = _Open(recording, span, token, time.perf_counter())
         return span
 
-
-def _describe(span: trace.Span, visit: Visit, recording: _Recording) -> None:
-    if visit.kind in ("call", "workflow"):
-        span.update_name(name_of(visit))  # they name their tool or document once entered
-    span.set_attributes(ending_of(visit))
-    if visit.status == "failed":
-        span.set_status(trace.StatusCode.ERROR, describe_failure(visit.error))
-    if recording.capture:
-        span.set_attributes(recording.capture.of(visit))
+    def _describe(self, span: trace.Span, visit: Visit, capture: Capture | None) -> None:
+        if visit.kind in ("call", "workflow"):
+            span.update_name(name_of(visit))  # they name their tool or document once entered
+        span.set_attributes(ending_of(visit, own_model_spans=self._own_model_spans))
+        if visit.status == "failed":
+            span.set_status(trace.StatusCode.ERROR, describe_failure(visit.error))
+        if capture:
+            span.set_attributes(capture.of(visit))
