@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from agentrun_otel.automatic import auto_tracing, carrier, configure, continued
+from agentrun_otel.automatic import auto_tracing, carrier, configure, continued, end_flow_span
 
 if TYPE_CHECKING:
     from agentrun_otel.tracing import Tracing
 
-__all__ = ["Tracing", "auto_tracing", "carrier", "configure", "continued"]
+__all__ = ["Tracing", "auto_tracing", "carrier", "configure", "continued", "end_flow_span"]
 
 
 def __getattr__(name: str) -> Any:

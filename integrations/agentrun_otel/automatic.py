@@ -68,3 +68,15 @@ def continued(carrier: Mapping[str, str]) -> Iterator[None]:
     finally:
         context.detach(token)
         flush()
+
+
+def end_flow_span() -> None:
+    """Prefect leaves a suspended flow run's span open, so its children would have no parent."""
+    from opentelemetry import trace
+
+    if is_flow_span(span := trace.get_current_span()):
+        span.end()
+
+
+def is_flow_span(span: object) -> bool:
+    return (getattr(span, "attributes", None) or {}).get("prefect.run.type") == "flow"

@@ -15,6 +15,7 @@ from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetr
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+from agentrun_otel.automatic import is_flow_span
 from agentrun_otel.environment import Signal
 from agentrun_otel.flushing import Flusher
 from agentrun_otel.parents import or_incoming
@@ -57,7 +58,7 @@ class Pipeline(SpanProcessor):
             self._flushers[signal] = Flusher(meters.force_flush)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if (span.attributes or {}).get("prefect.run.type") == "flow":
+        if is_flow_span(span):
             self._flow_spans[span.context.span_id] = span
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -70,7 +71,7 @@ class Pipeline(SpanProcessor):
 
     def _finish(self) -> None:
         for span in list(self._flow_spans.values()):
-            span.end()  # Prefect leaves a suspended run's open, and ours would have no parent
+            span.end()  # Prefect leaves it open when a run is aborted or suspended
         self.flush()
 
     def flush(self) -> None:
