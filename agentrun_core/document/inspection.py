@@ -17,17 +17,22 @@ from agentrun_core.document.values import JsonObject
 from agentrun_core.errors import WorkflowInvalidError
 
 
+def well_formed(value: object) -> tuple[n.Document, JsonObject]:
+    """The document and its JSON, provided that its structure is sound."""
+    parsed = parse_document(value)
+    if parsed.document is None or parsed.issues:
+        raise WorkflowInvalidError(parsed.name, parsed.issues)
+    return parsed.document, parsed.json
+
+
 def inspect_document(value: object) -> JsonObject:
     """The document's pin, its nodes in pre-order and its needs. Only its structure is checked."""
-    parsed = parse_document(value)
-    document = parsed.document
-    if document is None or parsed.issues:
-        raise WorkflowInvalidError(parsed.name, parsed.issues)
+    document, plain = well_formed(value)
     places = list(root_of(document).walk())
     return _known(
         name=document.name,
         version=2,
-        sha256=pin_of(parsed.json),
+        sha256=pin_of(plain),
         checked="structure-only",
         inputSchema=document.input.schema_id if document.input else None,
         outputSchema=document.output.schema_id,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from agentrun_core import errors
@@ -65,6 +66,24 @@ def load_case(path: FilePath) -> Case:
         if not isinstance(part, dict):
             raise errors.FileError(f'{name}: "{key}" should be an object')
     return Case(value["workflow"], value.get("input", {}), **parts)
+
+
+def case_files(folder: FilePath) -> list[Path]:
+    """The case files at any depth of a folder, hidden ones aside."""
+    paths = sorted(Path(folder).rglob("*.json"))
+    visible = [p for p in paths if not any(part[0] == "." for part in p.relative_to(folder).parts)]
+    return [path for path in visible if path.is_file() and _may_be_case(path)]
+
+
+def _may_be_case(path: Path) -> bool:
+    """Documents and inputs are passed over. A damaged file is not, as it may be a case."""
+    try:
+        value = read_json(path)
+    except errors.FileError:
+        return True
+    return isinstance(value, dict) and (
+        isinstance(value.get("workflow"), dict) or {"script", "expected"} <= value.keys()
+    )
 
 
 class Witness(Observer):

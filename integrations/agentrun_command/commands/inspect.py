@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
 from agentrun_command.arguments import File
-from agentrun_command.output import say, say_json
-from agentrun_core.document.inspection import inspect_document
+from agentrun_command.output import UsageError, say, say_json
+from agentrun_core.document.inspection import inspect_document, well_formed
+from agentrun_core.document.mermaid import mermaid as flowchart
 from agentrun_core.document.sources import read_document
 from agentrun_core.document.values import JsonObject
 
 
-def command(document: File, /, *, json: bool = False) -> None:
+def command(document: File, /, *, json: bool = False, mermaid: bool = False) -> None:
     """Show a document's nodes, and what it needs from a host.
 
     Parameters
@@ -16,8 +17,16 @@ def command(document: File, /, *, json: bool = False) -> None:
         A JSON or .flow file, or - for standard input.
     json
         Print the result as JSON.
+    mermaid
+        Print the control flow as a Mermaid flowchart.
     """
-    inspection = inspect_document(read_document(document))
+    if json and mermaid:
+        raise UsageError("choose one of --json and --mermaid")
+    value = read_document(document)
+    if mermaid:
+        say(flowchart(well_formed(value)[0]))
+        return
+    inspection = inspect_document(value)
     if json:
         say_json(inspection)
     else:
