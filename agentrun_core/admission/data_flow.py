@@ -153,6 +153,8 @@ class _Analysis:
         if isinstance(node, n.Pick | n.Sift):
             return _PICKED if isinstance(node, n.Pick) else _SIFTED
         schema = self._document.schemas.get(vars(node).get("out", ""))
+        if isinstance(node, n.Judge) and isinstance((schema or {}).get("properties"), dict):
+            schema = closed(*(schema or {})["properties"])  # the value holds just the answers
         return _Value(schema, is_result=isinstance(node, n.Judge | n.Call))
 
     def _predicate(self, pointer: str, name: str, predicate: Predicate, known: _Knowledge) -> None:

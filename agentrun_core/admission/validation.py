@@ -14,9 +14,7 @@ from agentrun_core.document.schemas import Catalog
 from agentrun_core.document.tree import root_of
 from agentrun_core.document.values import ABSENT, JsonObject, NotJsonError, import_value, json_type
 from agentrun_core.errors import Issue, WorkflowInputInvalidError
-from agentrun_core.host.calling import run_blocking
 from agentrun_core.host.limits import Limits
-from agentrun_core.sandbox.code import Sandbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +81,19 @@ def document_issues(parsed: Parsed, *, check_code: bool = True) -> list[Issue]:
         issues += [issue for found in _child_data_flow(parsed.document) for issue in found.errors]
     if check_code:
         issues += _code_issues(parsed.document)
-    return issues
+    return _in_document_order(issues, parsed.document) if issues else []
+
+
+def _in_document_order(issues: list[Issue], document: n.Document) -> list[Issue]:
+    positions = {place.pointer: index for index, place in enumerate(root_of(document).walk())}
+
+    def position(issue: Issue) -> int:
+        pointer = issue.path
+        while pointer and pointer not in positions:
+            pointer = pointer.rpartition("/")[0]
+        return positions.get(pointer, -1)
+
+    return sorted(issues, key=position)
 
 
 def checked_input(document: n.Document, catalog: Catalog | None, value: object) -> JsonObject:
@@ -118,13 +128,18 @@ def _code_issues(document: n.Document) -> list[Issue]:
         for place in root_of(document).walk()
         if isinstance(place.node, n.Code) and place.node is not STAND_IN
     }
+    if not sources:
+        return []
+    # These import asyncio, which a quick command on a document with no code can do without.
+    from agentrun_core.host.calling import run_blocking
+    from agentrun_core.sandbox.code import Sandbox
 
     async def check() -> dict[str, str | None]:
         limits = Limits()
         sandbox = Sandbox(limits.code_seconds, limits.code_megabytes)
         return {source: await sandbox.fault_in(source) for source in set(sources.values())}
 
-    faults = run_blocking(check()) if sources else {}
+    faults = run_blocking(check())
     return [
         Issue(pointer, "CODE_INVALID", f"code is not one function expression: {faults[source]}")
         for pointer, source in sources.items()

@@ -93,7 +93,9 @@ class _Parser:
             node = _adapter().validate_python((raw, None), by_alias=True, by_name=False)[0]
         except ValidationError as error:
             found = (_node_issue(raw, pointer, detail) for detail in error.errors())
-            self.issues[position:position] = dict.fromkeys(found)
+            # A field that takes either of two types fails once for each.
+            by_field = {i.path if i.path != pointer else i.message: i for i in found}
+            self.issues[position:position] = by_field.values()
             return STAND_IN
         assert node is not None
         return node

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -19,7 +20,6 @@ from agentrun_core.errors import WorkflowError
 from agentrun_core.execution.observers import Observer
 from agentrun_core.execution.program import Slice
 from agentrun_core.execution.result import RunResult
-from agentrun_core.execution.run import Run
 from agentrun_core.host.host import Host
 from agentrun_core.journal.stores import JournalStore
 from agentrun_prefect.layout import Layout
@@ -43,6 +43,11 @@ class WorkflowFlow(Flow[..., RunResult[OutputT]], Generic[InputT, OutputT]):
         ) -> State[RunResult[OutputT]]: ...
         @overload
         def __call__(self, input: InputT = ..., /, **properties: Any) -> RunResult[OutputT]: ...
+    else:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+            with agentrun_otel.auto_tracing():  # before Prefect opens the flow run's span
+                return super().__call__(*args, **kwargs)
 
     def with_options(self, **options: Any) -> Self:
         changed: Any = super().with_options(**options)
@@ -92,6 +97,8 @@ def to_flow(
     """
     layout = Layout(workflow.document, options or PrefectOptions())
     parameters = Parameters(workflow)
+    if "PREFECT__FLOW_RUN_ID" in os.environ:
+        agentrun_otel.configure()  # a worker opens the flow run's span before our code runs
 
     def run(*args: Any, **kwargs: Any) -> Any:
         job = FlowJob(
@@ -126,7 +133,6 @@ def run_as_flow(
 
     The input is not stored as parameters, and bad input makes no flow run.
     """
-    Run(workflow, input, host, slice=slice)
     job = FlowJob(
         workflow=workflow,
         input=input,
@@ -138,12 +144,14 @@ def run_as_flow(
         slice=slice,
         whole_flow=True,
     )
+    job.admitted()
 
     def run() -> Any:
         return _ending(run_stoppable(job.run()))
 
     try:
-        result: RunResult[OutputT] = Flow(run, retries=0, **_defaults(workflow))()
+        with agentrun_otel.auto_tracing():
+            result: RunResult[OutputT] = Flow(run, retries=0, **_defaults(workflow))()
     except WorkflowError:
         if job.failure is None:
             raise
@@ -153,7 +161,6 @@ def run_as_flow(
 
 
 def _defaults(workflow: Workflow[Any, Any]) -> dict[str, Any]:
-    agentrun_otel.configure()  # before Prefect opens the flow run's span
     return {
         "name": re.sub(r"[/%&><]", "-", workflow.name),
         "version": workflow.pin,

@@ -64,6 +64,11 @@ class Layout:
             "kind", options.kinds, set(n.NODE_KINDS) - {"chain", "code", "map", "parallel"}
         )
 
+    @property
+    def remote_children(self) -> list[str]:
+        """The pointers of the children that run as deployments."""
+        return [at for at, slot in self.slots.items() if slot.options and slot.options.deployment]
+
     def _is_shown(self, child: Place) -> bool:
         return bool(self.weights[child.pointer] or self._options_for(child))
 

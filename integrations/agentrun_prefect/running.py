@@ -13,6 +13,7 @@ from prefect.client.base import ServerType
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import AsyncClientContext, FlowRunContext
+from prefect.exceptions import Pause
 
 from agentrun_core.admission.workflow import InputT, OutputT, Workflow
 from agentrun_core.document.files import FilePath
@@ -24,12 +25,13 @@ from agentrun_core.execution.run import Run
 from agentrun_core.host.host import Host
 from agentrun_core.journal.log import Journal
 from agentrun_core.journal.stores import JournalStore, SqliteStore
-from agentrun_otel import Tracing, auto_tracing
+from agentrun_otel import Tracing, auto_tracing, end_flow_span
 from agentrun_prefect.admission import admit, require_deployed_pin
 from agentrun_prefect.engine import PrefectEngine
 from agentrun_prefect.identity import open_journal
 from agentrun_prefect.layout import Layout
 from agentrun_prefect.options import PrefectOptions
+from agentrun_prefect.remote_children import TRACE_LABEL
 from agentrun_prefect.reporting import announce, at_best, until_recorded
 from agentrun_prefect.stopping import run_stoppable, stoppable
 from agentrun_prefect.summary import Summary
@@ -62,6 +64,16 @@ class FlowJob(Generic[OutputT]):
     failure: WorkflowError | None = None
     """The error with its cause, which stays in this process."""
 
+    def admitted(self, observers: Sequence[Observer] = ()) -> Run[OutputT]:
+        return Run(
+            self.workflow,
+            self.input,
+            self.host,
+            observers=observers,
+            slice=self.slice,
+            elsewhere=self.layout.remote_children,
+        )
+
     async def run(self) -> RunResult[OutputT]:
         flow_context = FlowRunContext.get()
         if flow_context is None or flow_context.flow_run is None:
@@ -74,6 +86,9 @@ class FlowJob(Generic[OutputT]):
                 return await self._traced(context.client, flow_context.flow_run)
         except WorkflowError as error:
             self.failure = error
+        except Pause:
+            end_flow_span()  # Prefect would leave it open, and our spans without their parent
+            raise
         log_failure(self.failure)
         # Prefect pickles and exports what a flow raises, so this has no cause and no context.
         raise self.failure.redacted()
@@ -84,9 +99,10 @@ class FlowJob(Generic[OutputT]):
         summary = Summary() if self.layout.options.summary else None
         observers = [*self.observers, *filter(None, [summary])]
         with ExitStack() as stack:
+            automatic = stack.enter_context(auto_tracing(str(flow_run.labels.get(TRACE_LABEL, ""))))
             if not any(isinstance(observer, Tracing) for observer in observers):
-                observers += stack.enter_context(auto_tracing())
-            run = Run(self.workflow, self.input, self.host, observers=observers, slice=self.slice)
+                observers += automatic
+            run = self.admitted(observers)
             run.visit.facts["flow_run_id"] = str(flow_run.id)
             await admit(client, self.workflow, self.layout, run.context.host)
             task_runs = TaskRuns(self.workflow.pin)

@@ -7,7 +7,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("in_process", "durable", "on_prefect", "overheads", "scaling", "features")
+SUITES = ("in_process", "durable", "on_prefect", "overheads", "scaling", "tracing", "features")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)}")
