@@ -63,11 +63,15 @@ def continued(carrier: Mapping[str, str]) -> Iterator[None]:
     from agentrun_otel.providers import flush
 
     token = context.attach(or_incoming(from_carrier(carrier)))
+    stopping = False
     try:
         yield
+    except BaseException as error:
+        stopping = not isinstance(error, Exception)  # a signal may kill the process next
+        raise
     finally:
         context.detach(token)
-        flush()
+        flush(urgent=stopping)
 
 
 def end_flow_span() -> None:

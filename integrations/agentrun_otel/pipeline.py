@@ -74,8 +74,8 @@ class Pipeline(SpanProcessor):
             span.end()  # Prefect leaves it open when a run is aborted or suspended
         self.flush()
 
-    def flush(self) -> None:
-        if self._flow_spans:
+    def flush(self, *, urgent: bool = False) -> None:
+        if self._flow_spans and not urgent:
             return
         if self._unsent or "traces" not in self._flushers:
             self._unsent = False

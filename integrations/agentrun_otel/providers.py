@@ -56,7 +56,7 @@ def _install(signal: Signal, exporters: list[str]) -> None:
         logger.warning("No %s will be exported. Check the OTEL_* variables: %s", signal, error)
 
 
-def flush() -> None:
-    """A provider of the user's is theirs to flush."""
+def flush(*, urgent: bool) -> None:
+    """Unless `urgent`, an open flow run's end will do it. Only our own providers are flushed."""
     if _pipeline:
-        _pipeline.flush()
+        _pipeline.flush(urgent=urgent)

@@ -1,4 +1,4 @@
-"""What tracing adds to a step. Alone: PYTHONPATH=tests python -m benchmarks.tracing."""
+"""What tracing adds to a step."""
 
 from functools import partial
 
@@ -32,7 +32,7 @@ def batching(*, encodes):
     return provider
 
 
-def main(_scratch=None):
+def main(_scratch):
     run = partial(arun_workflow, *shapes.chain_of(shapes.STEPS), shapes.HOST)
     batched, encoding = batching(encodes=False), batching(encodes=True)
     meters = MeterProvider([InMemoryMetricReader()])
@@ -54,14 +54,15 @@ def main(_scratch=None):
         "batching exporter, and its thread's OTLP encoding": encoded,
     }
     with one_loop() as wait:
-        seconds = medians(contenders, 30, after=lambda *_: batched.force_flush(), wait=wait)
+
+        def settle(*_):
+            batched.force_flush()
+            wait(run)  # or the next contender would pay for this one's cold caches
+
+        seconds = medians(contenders, 30, after=settle, wait=wait)
     each = {name: total / shapes.STEPS * 1e6 for name, total in seconds.items()}
     for name, cost in each.items():
         print(f"{name}: {cost:.1f} µs a step ({cost - each['untraced']:+.1f})")
     added = each["batching exporter"] - each["untraced"]
     verdict = "met" if added < TARGET_MICROSECONDS else "MISSED"
     print(f"under {TARGET_MICROSECONDS} µs added with a batching exporter: {verdict}")
-
-
-if __name__ == "__main__":
-    main()

@@ -16,6 +16,7 @@ from support.workers import deployment, final_state, new_pool, prefect, retry, w
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("api")]
 
 HOSTS = """
+import time
 from pathlib import Path
 
 from opentelemetry import trace
@@ -34,12 +35,17 @@ def flaky():
         raise ConnectionError("once")
 
 
+def hang():
+    Path(__file__).with_name("hanging").touch()
+    time.sleep(500)
+
+
 def think(request):
     request.report_usage(input_tokens=7, cost_usd=0.25)
     return {}
 
 
-tools = {"work": Tool(work, "read"), "flaky": Tool(flaky, "read")}
+tools = {fn.__name__: Tool(fn, "read") for fn in (work, flaky, hang)}
 host = Host(agent=think, tools=tools, approve=ask_in_ui())
 """
 OWN_PROVIDER = """
@@ -234,6 +240,17 @@ def test_a_suspend_and_a_retry_leave_no_parent_missing(api, collector, pool, fol
     spans.assert_whole(get_result(id).trace_id)
     assert len(spans.named("invoke_agent think")) > 2
     assert spans.total("agentrun.cost_usd") == 0.25
+
+
+def test_a_cancelled_run_is_sent_before_its_process_ends(api, collector, pool, folder):
+    source = document(call("work"), call("hang", deadline_s=500))
+    id = start(api, deploy(folder, pool, source), collector.env, input={})
+    eventually((folder / "hanging").exists, timeout=300)
+    api.post(f"/flow_runs/{id}/set_state", state={"type": "CANCELLING"})
+
+    spans = once_exported(collector, runs=1, flows=1)
+    spans.assert_whole(spans.one("inside").trace)
+    assert spans.one("execute_tool hang")["agentrun.outcome"] == "cancelled"
 
 
 def test_a_child_on_another_worker_nests_under_its_step(
