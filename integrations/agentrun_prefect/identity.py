@@ -26,6 +26,7 @@ from agentrun_core.journal.log import Journal
 from agentrun_core.journal.recovery import reconcile_command
 from agentrun_core.journal.stores import JournalStore
 from agentrun_prefect.attempts import Attempt, Caller
+from agentrun_prefect.cancelling import halting_on_suspend
 from agentrun_prefect.orphans import close_orphans
 from agentrun_prefect.store import FlowRunStore
 
@@ -51,7 +52,8 @@ async def open_journal(
         token = CURRENT_SEAT.set(seat)
         sweep = asyncio.create_task(seat.close_orphans_once_owner())
         try:
-            yield journal
+            with halting_on_suspend(context, run.context.halt):
+                yield journal
         except Exception as error:
             if journal.failure is None or journal.failure.code != "superseded":
                 raise

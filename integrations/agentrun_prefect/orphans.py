@@ -20,7 +20,7 @@ async def close_orphans(flow_run_ids: Collection[UUID], current: FlowRun, before
     where = TaskRunFilter.model_validate(
         {
             "flow_run_id": {"any_": list(flow_run_ids)},
-            "state": {"type": {"any_": ["PENDING", "RUNNING"]}},
+            "state": {"type": {"any_": ["PENDING", "RUNNING"]}, "name": None},
             "expected_start_time": {"before_": before},
             "subflow_runs": {"exists_": False},  # Prefect attaches to such a subflow again
         }

@@ -50,9 +50,8 @@ class Watcher(Observer):
         self.context = visit.context
 
     def saw_stop(self):
-        return (
-            self.context.halted or FlowRunContext.get().flow_run_suspension_request.is_requested()
-        )
+        suspension = getattr(FlowRunContext.get(), "flow_run_suspension_request", None)
+        return self.context.halted or (suspension and suspension.is_requested())
 
 
 watcher = Watcher()
