@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 from agentrun_core.document.values import MAX_SAFE_INTEGER
 from agentrun_flowlang import syntax as s
-from agentrun_flowlang import types as t
+from agentrun_flowlang import type_system as t
 from agentrun_flowlang.declarations import Declarations, require_text
 from agentrun_flowlang.diagnostics import Source
 from agentrun_flowlang.expressions import Expressions
@@ -58,21 +58,22 @@ class Checker:
         for stage in stages:
             inside = scope.inside(stage)
             for name in stage.after:
-                if not self._can_follow(name, scope, together - {stage.name.text}):
-                    inside = inside.inner()
-                    self._bind(name, t.NEVER, inside)  # so that its uses are not reported too
+                is_sibling = name.text in together and name.text != stage.name.text
+                self._check_dependency(name, scope, is_sibling)
+                if name.text not in scope.names:  # its uses need not be reported too
+                    inside.names[name.text] = Binding(name, t.NEVER, False, 0)
             self._block(stage.body, inside.inner(), self.declared.resolve(stage.type))
         for stage in stages:
             self._bind(stage.name, self.declared.resolve(stage.type), scope, is_stage=True)
 
-    def _can_follow(self, name: s.Name, scope: Scope, siblings: set[str]) -> bool:
+    def _check_dependency(self, name: s.Name, scope: Scope, is_sibling: bool) -> None:
         binding = scope.names.get(name.text)
         if binding and binding.is_stage:
             self.expressions.resolve(name, scope)
         elif binding:
             fix = "take it out of `after`; a stage sees the parameter and every `let` around it"
             self._source.report(name.at, f'"{name.text}" is not a stage', fix)
-        elif name.text in siblings:
+        elif is_sibling:
             message = f'stage "{name.text}" runs at the same time as this one'
             self._source.report(name.at, message, "move this stage below the `parallel` block")
         else:
@@ -80,7 +81,6 @@ class Checker:
             message = f'there is no earlier stage "{name.text}"'
             fix = "steps run as written; put that stage above this one"
             self._source.report_unknown(name.at, message, name.text, known, fix)
-        return binding is not None
 
     def _value(self, node: s.Value, scope: Scope, wanted: t.Type | None) -> t.Type:
         match node:

@@ -13,6 +13,7 @@ from agentrun_flowlang.checking import Checker
 from agentrun_flowlang.diagnostics import Source
 from agentrun_flowlang.lowering import Lowering
 from agentrun_flowlang.parsing import parse
+from agentrun_flowlang.schemas import DocumentTooLargeError
 
 
 def load_flow(path: FilePath) -> Workflow:
@@ -30,16 +31,20 @@ def compile_flow(text: str, name: str = "<flow>") -> Workflow:
     checked = Checker(file, source)
     if source.faults:
         raise source.error()
-    lowered = Lowering(file, checked)
+    try:
+        return _workflow_of(Lowering(file, checked), source)
+    except (DocumentTooLargeError, WorkflowInvalidError) as error:
+        why = error.issues[0].message if isinstance(error, WorkflowInvalidError) else error
+        message = f"the compiled document is past a limit: {why}"
+        raise source.fatal(file.name.at, message, "split the workflow") from None
+
+
+def _workflow_of(lowered: Lowering, source: Source) -> Workflow:
     sources = {
-        pointer: "{}:{}:{}".format(name, *source.locate(at))
+        pointer: "{}:{}:{}".format(source.name, *source.locate(at))
         for pointer, at in _located(lowered.document["root"], "/root", lowered.positions)
     }
-    try:
-        return Workflow(lowered.document, Bindings(sources=sources))
-    except WorkflowInvalidError as error:  # it is past a bound of Workflow v2
-        message = f"the compiled document is refused: {error.issues[0].message}"
-        raise source.fatal(file.name.at, message, "split the workflow") from None
+    return Workflow(lowered.document, Bindings(sources=sources))
 
 
 def _located(value: Any, pointer: str, positions: dict[int, int]) -> Iterator[tuple[str, int]]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
 from agentrun_core.document.values import trim
 from agentrun_core.host.limits import DOCUMENT_LIMITS, Limits
 from agentrun_flowlang import syntax as s
-from agentrun_flowlang import types as t
+from agentrun_flowlang import type_system as t
 from agentrun_flowlang.bounds import MAX_LIST_LEVELS, MAX_TYPES
 from agentrun_flowlang.diagnostics import Source
 
@@ -39,7 +40,7 @@ def require_text(source: Source, literal: s.Literal, what: str) -> None:
 class Declarations:
     def __init__(self, file: s.File, source: Source) -> None:
         self._source = source
-        self._resolved: dict[s.WrittenType, t.Type] = {}
+        self._holds_verdict = cache(lambda type: t.VERIFICATION in t.records_in(type))
         self.records: dict[str, t.Record] = {}
         self._declare_types([d for d in file.declarations if isinstance(d, s.TypeDeclaration)])
 
@@ -59,16 +60,10 @@ class Declarations:
             source.report(file.input.at, f"the parameter should be a record, not {self.input}", fix)
         self.output = self.resolve(file.output)
 
-    def resolve(self, written: s.WrittenType) -> t.Type:
-        """An unknown type is reported, and gives NEVER."""
-        if written not in self._resolved:
-            self._resolved[written] = self._look_up(written)
-        return self._resolved[written]
-
     def untrusted(self, written: s.WrittenType, supplier: str) -> t.Type:
         """The type of a value that comes from outside the program."""
         type = self.resolve(written)
-        if t.VERIFICATION in t.records_in(type):
+        if self._holds_verdict(type):
             holds = "" if written.name == "Verification" else f", which {written.name} holds"
             self._source.report(
                 written.at,
@@ -77,7 +72,8 @@ class Declarations:
             )
         return type
 
-    def _look_up(self, written: s.WrittenType) -> t.Type:
+    def resolve(self, written: s.WrittenType) -> t.Type:
+        """An unknown type is reported, and gives NEVER."""
         name = written.name
         type = t.BUILT_IN.get(name) or self.records.get(name)
         if type is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from agentrun_flowlang import syntax as s
-from agentrun_flowlang import types as t
+from agentrun_flowlang import type_system as t
 from agentrun_flowlang.bounds import MAX_INFERRED_DEPTH, MAX_INFERRED_SIZE
 from agentrun_flowlang.declarations import distinct
 from agentrun_flowlang.diagnostics import Source
@@ -204,6 +204,7 @@ class Expressions:
             self.join(operator, left, right, f"the two sides of {symbol}")
             return t.BOOL
         both = t.join(left, right)
+        result: t.Type | None
         if symbol in ("-", "*", "/"):
             takes, result = "two numbers", t.NUMBER if both in (t.NUMBER, t.NEVER) else None
         elif symbol == "+":

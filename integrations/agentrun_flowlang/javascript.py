@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable
 
 from agentrun_flowlang import syntax as s
-from agentrun_flowlang import types as t
+from agentrun_flowlang import type_system as t
 from agentrun_flowlang.expressions import Expressions
 
 _HELPERS = {

@@ -11,10 +11,10 @@ from typing import Any
 
 from agentrun_core.document.values import JsonObject
 from agentrun_flowlang import syntax as s
-from agentrun_flowlang import types as t
+from agentrun_flowlang import type_system as t
 from agentrun_flowlang.checking import Checker
 from agentrun_flowlang.javascript import Function, object_of, quoted
-from agentrun_flowlang.schemas import add_schema
+from agentrun_flowlang.schemas import SchemaWriter
 from agentrun_flowlang.state import UNUSABLE_KEYS, StateLayout
 
 _DEFAULT_CONCURRENCY = 4
@@ -47,12 +47,13 @@ class Lowering:
         self._facts = checked.expressions
         assert isinstance(declared.input, t.Record)
         self._state = StateLayout(self._facts.declarations, declared.input.fields)
+        self._schemas = SchemaWriter()
         self.positions: dict[int, int] = {}
         """By a node's `id`, its offset in the source."""
 
         chain = _Chain(file.name.text)
         for record in declared.records.values():
-            add_schema(chain.schemas, record)
+            self._schemas.add(chain.schemas, record)
         parameter, path = file.parameter, ""
         if parameter in self._facts.read_whole or UNUSABLE_KEYS & declared.input.fields.keys():
             path = self._key(chain, parameter.text)
@@ -69,7 +70,7 @@ class Lowering:
             "name": chain.name,
             "schemas": chain.schemas,
             "input": {"schemaId": input_id},
-            "output": {"schemaId": add_schema(chain.schemas, type), "path": path},
+            "output": {"schemaId": self._schemas.add(chain.schemas, type), "path": path},
             "root": chain.node,
         }
 
@@ -90,7 +91,7 @@ class Lowering:
                     label = " + ".join(stage.name.text for stage in step.stages)
                     self._add(chain, step, "parallel", label, {"branches": branches.steps})
         if key is None and not chain.steps and s.as_path(block.result):
-            key = self._key(chain, "result")  # a chain needs a step
+            key = self._key(chain, f"{chain.name}_result")  # a chain needs a step
         return self._value(chain, block.result, None, key)
 
     def _stage(self, chain: _Chain, stage: s.Stage) -> None:
@@ -104,7 +105,7 @@ class Lowering:
         inner.schemas[_STAGE_INPUT] = {"type": "object", "required": given}
         fields = {
             "input": {key: f"{{{key}}}" for key in given},
-            "out": add_schema(chain.schemas, type),
+            "out": self._schemas.add(chain.schemas, type),
             "as": key,
             "workflow": document,
         }
@@ -116,7 +117,7 @@ class Lowering:
             return self._retry(chain, node, name, key)
         if key is None and (path := self._in_place(chain, node)):
             return path
-        key = key or self._key(chain, name or "result")
+        key = key or self._key(chain, name or f"{chain.name}_result")
         match node:
             case s.Agent():
                 self._agent(chain, node, name or node.alias.text, key)
@@ -169,7 +170,7 @@ class Lowering:
             "instructions": node.task.value,
             "state": state,
             "tools": list(dict.fromkeys(tool.value for tool in node.tools)),
-            "out": add_schema(chain.schemas, self._declared.resolve(node.expect)),
+            "out": self._schemas.add(chain.schemas, self._declared.resolve(node.expect)),
             "as": key,
             "metadata": {"flow": request},
         }

@@ -50,12 +50,12 @@ def parse(source: Source) -> s.File:
             try:
                 result = _feed(parser, token, misused)
             except UnexpectedToken:
-                expected = parser.accepts()
-                if not (recovering and _END in expected):
+                expected = parser.accepts()  # type: ignore[no-untyped-call]
+                if token.type == STRAY or not (recovering and _END in expected):
                     _report(source, token, tokens[index - 1], expected)
-                    if token in misused or "NAME" in expected:
-                        misused.add(str(token))  # probably meant as a name, and not to start a step
                 parser, recovering = None, True
+                if "NAME" in expected:
+                    continue  # a word here was probably meant as a name, and not to start a step
             else:
                 if token.type == _END and not recovering:
                     return cast(s.File, result)
@@ -68,8 +68,10 @@ def parse(source: Source) -> s.File:
 
 
 def _feed(parser: InteractiveParser, token: Token, misused: set[str]) -> object:
-    if token in misused and token.type not in parser.choices() and "NAME" in parser.choices():
-        token = token.update(type="NAME")
+    if token in misused:
+        choices = parser.choices()  # type: ignore[no-untyped-call]
+        if token.type not in choices and "NAME" in choices:
+            token = token.update(type="NAME")
     return parser.feed_token(token)
 
 

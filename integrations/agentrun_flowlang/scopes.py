@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agentrun_flowlang import syntax as s
-from agentrun_flowlang import types as t
+from agentrun_flowlang import type_system as t
 
 Path = tuple[s.Name | str, ...]
 """A binding's declaration, and then fields."""
