@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,9 @@ from agentrun_core.document import nodes as n
 from agentrun_core.document.json_text import ordered_keys
 from agentrun_core.document.predicates import Ask, Predicate
 from agentrun_core.document.values import escape_pointer
+
+# Route branch names are matched too, so that one named "items" is not taken for a map.
+_POSITION = re.compile(r"/branches/[^/]*|/(?:items|iterations)/(\d+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +70,12 @@ def _children(node: n.Node) -> Iterator[tuple[str, str, n.Node]]:
 
 def branch_suffix(name: str) -> str:
     return f"/branches/{escape_pointer(name)}/body"
+
+
+def position_of(path: str) -> str:
+    """The map items and loop passes on an execution path: ` [2.0]`."""
+    indexes = [index for index in _POSITION.findall(path) if index]
+    return f" [{'.'.join(indexes)}]" if indexes else ""
 
 
 def label_of(node: n.Node) -> str:

@@ -14,6 +14,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from agentrun_command.output import printable
+from agentrun_core.document.tree import position_of
 from agentrun_core.execution.observers import Observer, Visit
 
 _STEPS = frozenset(
@@ -70,8 +71,7 @@ class Progress(Observer):
 
 
 def _name(visit: Visit) -> str:
-    label = printable(visit.label).replace("\n", " ")
-    return label if visit.item is None else f"{label} [{visit.item.index}]"
+    return printable(visit.label).replace("\n", " ") + position_of(visit.path)
 
 
 @contextmanager

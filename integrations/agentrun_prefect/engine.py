@@ -14,6 +14,7 @@ from prefect import Flow, Task, get_run_logger
 from prefect.context import FlowRunContext
 
 from agentrun_core.document import nodes as n
+from agentrun_core.document.tree import position_of
 from agentrun_core.document.values import JsonObject
 from agentrun_core.errors import WorkflowError
 from agentrun_core.execution.delivery import Delivery
@@ -22,7 +23,7 @@ from agentrun_core.execution.fan_out import FanOut
 from agentrun_core.execution.observers import Visit
 from agentrun_core.host.host import Host
 from agentrun_prefect import delivery as prefect_delivery
-from agentrun_prefect.layout import Layout, Slot, position_of
+from agentrun_prefect.layout import Layout, Slot
 from agentrun_prefect.progress import showing_progress
 from agentrun_prefect.remote_children import run_child_as_deployment
 from agentrun_prefect.task_runner import call_on_task_runner

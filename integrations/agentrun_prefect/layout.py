@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,12 +10,9 @@ from operator import or_
 
 from agentrun_core.document import nodes as n
 from agentrun_core.document.near_miss import did_you_mean
-from agentrun_core.document.tree import Place, asker_of, root_of
+from agentrun_core.document.tree import Place, asker_of, position_of, root_of
 from agentrun_core.errors import WorkflowError
 from agentrun_prefect.options import PrefectOptions, StepOptions
-
-# Route branch names are matched too, so that one named "items" is not taken for a map.
-_POSITION = re.compile(r"/branches/[^/]*|/(?:items|iterations)/(\d+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +26,6 @@ class Slot:
 
     def run_name(self, path: str) -> str:
         return self.label + position_of(path)
-
-
-def position_of(path: str) -> str:
-    """The map items and loop passes on an execution path: ` [2.0]`."""
-    indexes = [index for index in _POSITION.findall(path) if index]
-    return f" [{'.'.join(indexes)}]" if indexes else ""
 
 
 class Layout:

@@ -37,7 +37,9 @@ def write_round_trips(wait):
     opening_and_ending = inserts(shapes.workflow(call("s", "leaf"), path="s"))
     in_a_row = shapes.workflow(*[call("s", "write")] * COUNT, path="s")
     fanned = shapes.workflow(each("s", "items", call("s", "write"), maxConcurrency=16), path="s")
-    for title, workflow in (("in a row", in_a_row), ("in a map of 16 lanes", fanned)):
+    mixed = shapes.workflow(*[call("s", "write"), call("s", "leaf")] * COUNT, path="s")
+    cases = {"in a row": in_a_row, "in a map of 16 lanes": fanned, "each before a read": mixed}
+    for title, workflow in cases.items():
         report_cost(
             f"round trips for each write, {title}",
             (inserts(workflow) - opening_and_ending) / COUNT,
