@@ -37,7 +37,7 @@ def auto_tracing(traceparent: str | None = None) -> Iterator[list[Observer]]:
         return
     from agentrun_otel.tracing import Tracing
 
-    with continued(carrier() or {"traceparent": traceparent or ""}):
+    with continued({"traceparent": traceparent} if traceparent and not carrier() else {}):
         yield [Tracing()]
 
 

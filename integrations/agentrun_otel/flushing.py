@@ -20,7 +20,8 @@ class Flusher:
     The thread is started early, since Python 3.12 starts none once the process is exiting.
     """
 
-    def __init__(self, flush: Callable[[], object]) -> None:
+    def __init__(self, what: str, flush: Callable[[], object]) -> None:
+        self._what = what
         self._flush = flush
         self._start()
         os.register_at_fork(after_in_child=self._start)
@@ -38,16 +39,20 @@ class Flusher:
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._wanted)
                 self._wanted = False
+                self._renew_patience()
             try:
                 self._flush()
             except Exception as error:
-                logger.warning("Telemetry could not be sent: %s", error)
+                logger.warning("The %s could not be sent: %s", self._what, error)
+
+    def _renew_patience(self) -> None:
+        self._deadline, self._warned = time.monotonic() + PATIENCE_SECONDS, False
 
     def request(self) -> None:
         """Flushes that pile up behind a stuck one share its deadline, and so add no delay."""
         with self._changed:
             if not self._busy:
-                self._deadline, self._warned = time.monotonic() + PATIENCE_SECONDS, False
+                self._renew_patience()
             self._wanted = self._busy = True
             self._changed.notify_all()
 
@@ -56,4 +61,8 @@ class Flusher:
             sent = self._changed.wait_for(lambda: not self._busy, self._deadline - time.monotonic())
             if not (sent or self._warned):
                 self._warned = True
-                logger.warning("The collector took over %d s. Not waiting.", PATIENCE_SECONDS)
+                logger.warning(
+                    "The collector has not taken the %s in %d s. Not waiting.",
+                    self._what,
+                    PATIENCE_SECONDS,
+                )

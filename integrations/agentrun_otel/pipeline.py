@@ -47,7 +47,7 @@ class Pipeline(SpanProcessor):
                 tracers.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=size))
             tracers.add_span_processor(self)
             trace.set_tracer_provider(tracers)
-            self._flushers[signal] = Flusher(tracers.force_flush)
+            self._flushers[signal] = Flusher(signal, tracers.force_flush)
         else:
             readers = [
                 each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each)
@@ -55,7 +55,7 @@ class Pipeline(SpanProcessor):
             ]
             meters = MeterProvider(readers, shutdown_on_exit=False)
             metrics.set_meter_provider(meters)
-            self._flushers[signal] = Flusher(meters.force_flush)
+            self._flushers[signal] = Flusher(signal, meters.force_flush)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if is_flow_span(span):

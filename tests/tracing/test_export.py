@@ -120,6 +120,6 @@ def test_a_bad_collector_changes_no_result_and_costs_one_short_wait(collector, f
     """
     done = python(A_RUN + script, {**env, "OTEL_EXPORTER_OTLP_TIMEOUT": "600"})
 
-    # A wait for each run would pass this, and so would the exporter's own timeout.
+    # Waiting for each run, or for the exporter's own timeout, would take longer.
     assert time.time() - float(done.stdout) < 8 * PATIENCE_SECONDS
     assert "Not waiting" in done.stderr and "Traceback" not in done.stderr
