@@ -6,11 +6,12 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from prefect import Task
+from prefect import Flow, Task
 from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
 
 from agentrun_core.document.values import JsonObject, import_value
 from agentrun_core.errors import LimitExceededError, WorkflowError
@@ -151,5 +152,17 @@ async def _submit(
 
     upstream = upstream_of(engine)
     engine.task_runs.started += 1
-    with engine.task_runs.without_spans():
+    context = FlowRunContext.get()
+    assert context is not None and context.flow is not None
+    light = context.model_copy(update={"flow": _stand_in(context.flow.name), "parameters": {}})
+    with light, engine.task_runs.without_spans():
         return await in_thread(run)
+
+
+@lru_cache(maxsize=32)
+def _stand_in(name: str) -> Flow[..., None]:
+    """Prefect pickles the flow with each task, and the real one holds the whole host."""
+    return Flow(_runs_elsewhere, name=name)
+
+
+def _runs_elsewhere() -> None: ...
