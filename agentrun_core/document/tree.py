@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from agentrun_core.document import nodes as n
 from agentrun_core.document.json_text import ordered_keys
 from agentrun_core.document.predicates import Ask, Predicate
-from agentrun_core.document.values import escape_pointer
+from agentrun_core.document.values import JsonObject, escape_pointer
 
 # Route branch names are matched too, so that one named "items" is not taken for a map.
 _POSITION = re.compile(r"/branches/[^/]*|/(?:items|iterations)/(\d+)")
@@ -30,6 +30,14 @@ class Place:
     @property
     def label(self) -> str:
         return label_of(self.node)
+
+    def json_in(self, root: JsonObject) -> JsonObject:
+        """The node as it is written in the outermost document's JSON."""
+        value: Any = root
+        for segment in self.pointer.split("/")[1:]:
+            key = segment.replace("~1", "/").replace("~0", "~")
+            value = value[int(key) if type(value) is list else key]
+        return cast(JsonObject, value)
 
     def children(self) -> Iterator[Place]:
         owner = self.node.workflow if isinstance(self.node, n.Child) else self.document

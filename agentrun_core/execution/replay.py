@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from agentrun_core.document.values import JsonObject
+from agentrun_core.document.values import ABSENT, JsonObject
 from agentrun_core.errors import JournalError, WorkflowError
 from agentrun_core.execution.context import RunContext, Strand
 from agentrun_core.execution.observers import Visit
@@ -30,6 +30,7 @@ async def once(
     in_place: bool = False,
 ) -> T:
     """The result must be plain JSON. Unless `in_place`, the work is one of the engine's steps."""
+    visit.carry(request, ABSENT)
     journal = strand.context.journal
     where = _in_place if in_place else strand.engine.step
     if journal is None:

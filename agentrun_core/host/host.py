@@ -74,6 +74,8 @@ class Host:
     storage: ArtifactStorage | FilePath | None = None
     """Where artifacts are copied to."""
     deliver: bool = True
+    waits: bool = True
+    """Whether a retry or a poll really waits. Without, the time only counts as having passed."""
 
     def __post_init__(self) -> None:
         if isinstance(self.write_paths, str) or isinstance(self.default_tools, str):

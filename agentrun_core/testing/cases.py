@@ -2,40 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agentrun_core import errors
 from agentrun_core.admission.validation import validate_document
 from agentrun_core.admission.workflow import Workflow
+from agentrun_core.document.differences import Difference, differences
 from agentrun_core.document.files import FilePath, display_name, read_json
-from agentrun_core.document.tree import alias_of
-from agentrun_core.document.values import JsonObject, equal
-from agentrun_core.execution.observers import Event, Observer, Visit
+from agentrun_core.document.values import MAX_DEPTH, JsonObject, nests_deeper_than
+from agentrun_core.errors import FileError, WorkflowError
 from agentrun_core.execution.result import RunResult
 from agentrun_core.execution.run import run_workflow
+from agentrun_core.host.host import Host
 from agentrun_core.host.limits import Limits
-from agentrun_core.testing.scripted import scripted_host
+from agentrun_core.testing.observation import Witness, comparable
+from agentrun_core.testing.scripted import Script, host_on
 
 Runner = Callable[..., RunResult[Any]]
 """Called as `run_workflow` is, with `observers`."""
 
-_EVENT_FIELDS: dict[str, Callable[[JsonObject], list[Any]]] = {
-    "node.start": lambda detail: [],
-    "node.end": lambda detail: [detail["status"]],
-    "loop.exited": lambda detail: [detail["reason"], detail["iterations"]],
-    "escalate.evaluated": lambda detail: [str(detail["fired"]).lower()],
-    "route.chosen": lambda detail: [detail["value"]["taken"]],
-}
-_ERROR_KINDS: list[tuple[Any, str]] = [
-    (errors.WorkflowInvalidError, "invalid"),
-    (errors.WorkflowInputInvalidError, "input_invalid"),
-    (errors.WorkflowOutputInvalidError, "output_invalid"),
-    (errors.AdapterError | errors.ItemFailure | errors.EffectFailure, "adapter"),
-    (errors.WorkflowCodeError | errors.ProviderError | errors.EffectOutcomeUnknownError, "adapter"),
-]
+_PARTS = ("script", "limits", "expected", "recording")
+_RECORDING = {"requests": dict, "limits": dict, "sop": str, "approved": list, "stoppedIn": list}
+_MOST_DIFFERENCES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +35,13 @@ class Case:
     script: JsonObject = field(default_factory=dict)
     limits: JsonObject = field(default_factory=dict)
     expected: JsonObject | None = None
+    recording: JsonObject = field(default_factory=dict)
+    """What a `Recorder` adds to the public format: the requests, and facts about the host."""
+
+    @property
+    def stopped_in(self) -> tuple[str, ...]:
+        """The path prefixes of the maps and parallels that the recorded run cut short."""
+        return tuple(f"{path}/" for path in self.recording.get("stoppedIn", ()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,13 +55,16 @@ class CaseResult:
 def load_case(path: FilePath) -> Case:
     value, name = read_json(path), display_name(path)
     if not isinstance(value, dict) or "workflow" not in value:
-        raise errors.FileError(f'{name} is not a case file: it needs "workflow" and "input"')
-    parts = {
-        key: value[key] for key in ("script", "limits", "expected") if value.get(key) is not None
-    }
+        raise FileError(f'{name} is not a case file: it needs "workflow" and "input"')
+    if nests_deeper_than(value, 3 * MAX_DEPTH):
+        raise FileError(f"{name} nests deeper than the limit of {3 * MAX_DEPTH} levels")
+    parts = {key: value[key] for key in _PARTS if value.get(key) is not None}
     for key, part in parts.items():
         if not isinstance(part, dict):
-            raise errors.FileError(f'{name}: "{key}" should be an object')
+            raise FileError(f'{name}: "{key}" should be an object')
+    for key, kind in _RECORDING.items():
+        if not isinstance(parts.get("recording", {}).get(key, kind()), kind):
+            raise FileError(f'{name}: "recording.{key}" is damaged; record the case again')
     return Case(value["workflow"], value.get("input", {}), **parts)
 
 
@@ -79,98 +79,81 @@ def _may_be_case(path: Path) -> bool:
     """Documents and inputs are passed over. A damaged file is not, as it may be a case."""
     try:
         value = read_json(path)
-    except errors.FileError:
+    except FileError:
         return True
     return isinstance(value, dict) and (
         isinstance(value.get("workflow"), dict) or {"script", "expected"} <= value.keys()
     )
 
 
-class Witness(Observer):
-    """Gathers the events, and the return values of `code` nodes, that a case compares."""
-
-    def __init__(self) -> None:
-        self.events: dict[str, list[str]] = {}
-        self.returned: dict[str, Any] = {}
-
-    def event(self, event: Event) -> None:
-        if fields := _EVENT_FIELDS.get(event.type):
-            text = ":".join(map(str, [event.type, event.label, *fields(event.detail)]))
-            self.events.setdefault(event.execution_path, []).append(text)
-
-    def exit(self, visit: Visit) -> None:
-        if visit.kind == "code" and (result := visit.content().get("result")):
-            patch, alias, label = result["patch"], alias_of(visit.place.node), visit.place.label
-            if alias is None and not (list(patch) == [label] and type(patch[label]) is not dict):
-                self.returned[visit.path] = {"return": patch}
-            elif (alias or label) in patch:
-                self.returned[visit.path] = {"return": patch[alias or label]}
-
-    def observation(self, ending: RunResult[Any] | errors.WorkflowError) -> JsonObject:
-        observed: JsonObject = {"valid": True}
-        if isinstance(ending, errors.WorkflowError):
-            observed.update(outcome="failed", error=_classified(ending))
-        else:
-            observed.update(outcome=ending.status, state=ending.state)
-            if stop := ending.escalation:
-                observed["escalation"] = {
-                    "kind": stop.kind,
-                    "stage": stop.stage,
-                    "label": stop.label,
-                }
-            elif "output" in (plain := ending.to_json()):
-                observed["output"] = plain["output"]
-        return {**observed, "events": self.events}
-
-
-def _classified(error: errors.WorkflowError) -> JsonObject:
-    if isinstance(error, errors.WorkflowStateError):
-        return {"kind": "state", "reason": error.reason, "label": error.stage, "path": error.path}
-    kind = next((kind for types, kind in _ERROR_KINDS if isinstance(error, types)), None)
-    return {"kind": kind} if kind else {"kind": "engine", "message": str(error.redacted())}
-
-
 def run_case(case: Case, runner: Runner = run_workflow) -> CaseResult:
-    witness = Witness()
+    witness = Witness(notes_requests="requests" in case.recording)
     observed: JsonObject = {"valid": False}
-    if validate_document(case.workflow, case.input).ok:
+    causes = [str(issue) for issue in validate_document(case.workflow, case.input).issues]
+    if not causes:
         workflow = Workflow(case.workflow)
-        limits = Limits(questions_per_request=case.limits.get("maxQuestionsPerRequest", 256))
-        host = scripted_host(workflow, case.script, limits=limits, deliver=False)
+        host = _host_for(case, workflow)
         try:
             observed = witness.observation(runner(workflow, case.input, host, observers=[witness]))
-        except errors.WorkflowError as error:
-            observed = witness.observation(error)
+        except WorkflowError as error:
+            observed, causes = witness.observation(error), [f"the run failed: {error}"]
     if case.expected is None:
         return CaseResult(None, observed, [])
-    differences = list(_differences(_comparable(case.expected), _comparable(observed), ""))
+    lines = [*_changed_requests(case, witness), *_unmet(case, observed, witness)]
+    if (extra := len(lines) - _MOST_DIFFERENCES) > 0:
+        lines[_MOST_DIFFERENCES:] = [f"and {extra} more differences"]
+    return CaseResult(not lines, observed, lines and causes + lines)
+
+
+def _host_for(case: Case, workflow: Workflow[Any, Any]) -> Host:
+    recording = case.recording
+    script = Script(case.script, case.stopped_in)
+    try:
+        limits = Limits(
+            questions_per_request=case.limits.get("maxQuestionsPerRequest", 256),
+            **recording.get("limits", {}),
+        )
+    except (TypeError, ValueError) as error:
+        raise FileError("the case's limits are wrong", detail=str(error)) from None
+    fields: JsonObject = {"sop": recording["sop"]} if "sop" in recording else {}
+    if approved := recording.get("approved"):
+        fields["approve"] = lambda escalation: escalation.execution_path in approved
+    return host_on(script, workflow, policy=script.policy(), limits=limits, deliver=False, **fields)
+
+
+def _changed_requests(case: Case, witness: Witness) -> Iterator[str]:
+    recorded = case.recording.get("requests", {})
+    for path, request in witness.requests.items():
+        step = f'step "{request["step"]}" at {path}'
+        for found in differences(comparable(recorded.get(path, request)), comparable(request)):
+            was, now = found.excerpts()
+            yield f"{step}: its request no longer matches: {found.where} was {was}, and is {now}"
+
+
+def _unmet(case: Case, observed: JsonObject, witness: Witness) -> Iterator[str]:
+    expected, observed = comparable(case.expected), comparable(observed)
+    if stopped_in := case.stopped_in:
+        expected, observed = (_without_race(side, stopped_in) for side in (expected, observed))
+    found = list(differences(expected, observed))
+    # When the run ended in another way, everything else follows from that.
+    endings = [f for f in found if f.path == ("valid",)] or [
+        f for f in found if f.path == ("outcome",)
+    ]
+    yield from map(_described, endings or found)
     for path, entry in case.script.get("code", {}).items():
-        if path in witness.returned:
-            differences += _differences(
-                _comparable(entry), _comparable(witness.returned[path]), f"code at {path}: "
-            )
-    return CaseResult(not differences, observed, differences)
+        returned = witness.returned.get(path, entry)
+        for difference in differences(comparable(entry), comparable(returned)):
+            yield f"code at {path}: {_described(difference)}"
 
 
-def _comparable(value: Any) -> Any:
-    """Without the message of a collected failure, whose wording is each host's own."""
-    if type(value) is list:
-        return [_comparable(member) for member in value]
-    if type(value) is not dict:
-        return value
-    is_row = {"item_index", "label", "code"} <= value.keys()
-    return {k: _comparable(v) for k, v in value.items() if not (is_row and k == "message")}
+def _without_race(observation: JsonObject, stopped_in: tuple[str, ...]) -> JsonObject:
+    """How far the siblings of a step that stopped the run had come is a matter of timing."""
+    if not isinstance(events := observation.get("events"), dict):
+        return observation
+    kept = {path: lines for path, lines in events.items() if not path.startswith(stopped_in)}
+    return {**observation, "events": kept}
 
 
-def _differences(expected: Any, observed: Any, where: str) -> list[str]:
-    if equal(expected, observed):
-        return []
-    if type(expected) is dict and type(observed) is dict:
-        return [
-            line
-            for key in {**expected, **observed}
-            for line in _differences(
-                expected.get(key, "(nothing)"), observed.get(key, "(nothing)"), f"{where}/{key}"
-            )
-        ] or [f"{where}: the keys differ"]
-    return [f"{where or '/'}: expected {expected!r:.200}, observed {observed!r:.200}"]
+def _described(difference: Difference) -> str:
+    expected, observed = difference.excerpts()
+    return f"{difference.where}: expected {expected}, observed {observed}"

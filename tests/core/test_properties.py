@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from agentrun_core import Host, Tool, load_workflow, run_workflow
 from agentrun_core.document.schemas import Catalog
-from agentrun_core.testing.cases import Witness
+from agentrun_core.testing.observation import Witness
 from support.documents import agent, call, chain, child, code, document, each, gate, node, parallel
 from support.strategies import json_values
 

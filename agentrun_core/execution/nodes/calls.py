@@ -128,13 +128,15 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
                     with part or nullcontext():
                         visit.emit("effect.attempt", attempt=attempt)
                         flight = Flight(strand, part or visit, dispatch, attempt)
-                        return await flight.fly(min(node.deadline_s, _left(ends)))
+                        result = await flight.fly(min(node.deadline_s, _left(ends)))
+                        (part or visit).carry(dispatch.request, result)
+                        return result
             except EffectFailure as failure:
                 again = self._may_retry(failure, dispatch, attempt)
                 visit.emit("effect.failed", attempt=attempt, code=failure.code, retrying=again)
                 if again:
                     strand.boundary()
-                    await context.sleep(min(attempt * self._retry.backoff_s, _left(ends)))
+                    await _pause(context, min(attempt * self._retry.backoff_s, _left(ends)))
                 if not again or not _left(ends):
                     raise
             attempt = visit.facts["attempts"] = attempt + 1
@@ -205,7 +207,7 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
                 if _left(ends) <= wait:
                     break
                 strand.boundary()
-                await context.sleep(wait)
+                ends -= await _pause(context, wait)
             result = await self._send(strand, visit, this_check, ends)
             visit.facts["checks"] = check
             visit.emit("effect.poll", check=check)
@@ -215,6 +217,13 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
                 return result
         message = f"the poll's `until` did not hold within {poll.deadline_s:g} s"
         raise EffectFailure(message, retry_class="timeout")
+
+
+async def _pause(context: RunContext, seconds: float) -> float:
+    """Gives the time that was skipped, on a host that does not wait."""
+    waited = seconds if context.host.waits else 0
+    await context.sleep(waited)
+    return seconds - waited
 
 
 def _left(ends: float | None) -> float:

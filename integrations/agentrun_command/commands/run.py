@@ -115,6 +115,8 @@ def command(
         execute(ending, workflow, given, host, engine, **options)
     status = ending.show(as_json=json)
     if record and recorder and ending.started and ending.outcome:
-        recorder.save(record, ending.outcome)
+        differences = recorder.save(record, ending.outcome)
         note(f"Recorded {record}")
+        if differences:
+            note("\n  ".join(["warning: its replay differs from this run:", *differences]))
     return status

@@ -1,11 +1,13 @@
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from agentrun_command.arguments import File
 from agentrun_command.engines import EngineName, Runner, runner_for
 from agentrun_command.output import FAILURE, SUCCESS, UsageError, note, say
 from agentrun_core.document.json_text import stringify
+from agentrun_core.document.sources import read_document
 from agentrun_core.document.values import JsonObject
 from agentrun_core.errors import FileError
 from agentrun_core.testing.cases import case_files, load_case, run_case
@@ -13,23 +15,28 @@ from agentrun_core.testing.cases import case_files, load_case, run_case
 _VERDICTS = {True: "passed", False: "failed", None: "unchecked"}
 
 
-def command(*cases: File, engine: EngineName = "local", json: bool = False) -> int:
+def command(
+    *cases: File, workflow: str | None = None, engine: EngineName = "local", json: bool = False
+) -> int:
     """Run case files on their scripted answers. Exits with 1 if any fails.
 
     Parameters
     ----------
     cases
         Case files, or folders to search for them.
+    workflow
+        A document to run in place of the one that each case holds.
     engine
         Where to run them.
     json
         Print a line of JSON for each case.
     """
     files = list(_files(cases))
+    replacement = {} if workflow is None else {"workflow": read_document(workflow)}
     tally: Counter[str] = Counter()
     with runner_for(engine) as runner:
         for file in files:
-            row = _row(file, runner)
+            row = _row(file, replacement, runner)
             tally[verdict := _VERDICTS[row["passed"]]] += 1
             if json:
                 say(stringify(row))
@@ -55,9 +62,9 @@ def _files(arguments: tuple[str, ...]) -> Iterator[str]:
             raise UsageError(f"{argument} holds no case files")
 
 
-def _row(file: str, runner: Runner) -> JsonObject:
+def _row(file: str, replacement: JsonObject, runner: Runner) -> JsonObject:
     try:
-        result = run_case(load_case(file), runner)
+        result = run_case(replace(load_case(file), **replacement), runner)
     except FileError as error:
         return {"file": file, "passed": False, "observed": None, "differences": [str(error)]}
     row = {"file": file, "passed": result.passed, "observed": result.observed}
