@@ -51,7 +51,7 @@ def validate_document(
     document = parsed.document
     if issues or document is None:
         return Validation(tuple(issues), ())
-    warnings = [*advice_on(document)]
+    warnings = [*advice_on(document, parsed.json)]
     warnings += [issue for found in _child_data_flow(document) for issue in found.warnings]
     if input is not ABSENT:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Final
 from urllib.parse import quote, unquote, urlsplit
@@ -25,6 +26,17 @@ _SCHEMA_MAP_KEYWORDS = frozenset(
 )
 # These would change the dialect, or the base that references resolve against.
 _IGNORED_KEYWORDS = frozenset({"$schema", "$id", "$anchor", "$dynamicRef", "$recursiveRef"})
+KEYWORDS: Final = sorted(
+    _SCHEMA_KEYWORDS
+    | _SCHEMA_MAP_KEYWORDS
+    | _IGNORED_KEYWORDS
+    | {"$ref", "$comment", "const", "enum", "type", "format", "pattern", "multipleOf"}
+    | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"}
+    | {"minItems", "maxItems", "uniqueItems", "minContains", "maxContains", "required"}
+    | {"minProperties", "maxProperties", "dependentRequired", "title", "description", "default"}
+    | {"example", "examples", "deprecated", "readOnly", "writeOnly", "criteria"}
+    | {"contentEncoding", "contentMediaType", "contentSchema"}
+)
 
 
 class SchemaError(ValueError):
@@ -120,6 +132,21 @@ def _modernised(schema: Any) -> Any:
         tuple_items, modern["items"] = modern["items"], modern.pop("additionalItems", True)
         modern |= {"prefixItems": tuple_items} if tuple_items else {}
     return modern
+
+
+def subschemas(schema: Any, pointer: str = "") -> Iterator[tuple[str, JsonObject]]:
+    """A schema and each one inside it, with their pointers."""
+    if isinstance(schema, list):
+        for index, member in enumerate(schema):
+            yield from subschemas(member, f"{pointer}/{index}")
+    elif isinstance(schema, dict):
+        yield pointer, schema
+        for keyword, value in schema.items():
+            if keyword in _SCHEMA_KEYWORDS:
+                yield from subschemas(value, f"{pointer}/{keyword}")
+            elif keyword in _SCHEMA_MAP_KEYWORDS and isinstance(value, dict):
+                for name, member in value.items():
+                    yield from subschemas(member, f"{pointer}/{keyword}/{escape_pointer(name)}")
 
 
 def _drop_keyword(schema: JsonObject, path: list[str | int]) -> str | None:

@@ -16,7 +16,7 @@ from agentrun_core.document.predicates import Ask
 from agentrun_core.document.tree import Place, gate_of, root_of
 from agentrun_core.document.values import ABSENT, JsonObject
 from agentrun_core.errors import LimitExceededError, WorkflowError
-from agentrun_core.execution.observers import Observer, Visit
+from agentrun_core.execution.observers import Event, Observer, Visit
 from agentrun_core.execution.run import run_workflow
 from agentrun_core.host.limits import Limits
 from agentrun_core.host.policy import HookContext, Policy
@@ -84,14 +84,16 @@ class _Trail(Observer):
         if visit.kind != "run":
             self.marks.add((visit.place.pointer, "reached"))
 
+    def event(self, event: Event) -> None:
+        if event.type == "route.chosen":
+            self.turns[f'"{event.label}" takes "{event.detail["value"]["taken"]}"'] = None
+
     def exit(self, visit: Visit) -> None:
         facts, pointer = visit.facts, visit.place.pointer
         if visit.kind == "decision" and "p_yes" in facts:
             self.marks.add((pointer, facts["p_yes"] >= facts["gte"]))
         elif visit.kind == "escalate" and facts.get("fired") is False:
             self.marks.add((pointer, "passed"))
-        elif visit.kind == "route" and "taken" in facts:
-            self.turns[f'"{visit.label}" takes "{facts["taken"]}"'] = None
         elif visit.kind == "item" and isinstance(visit.error, WorkflowError):
             self.collected[f'"{visit.label}" would collect a failure: {visit.error}'] = None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -36,7 +35,6 @@ _SECTIONS = {
 }
 _ASKING_FIELDS = ("instructions", "criteria", "sopSection", "tools", "tool", "command", "code")
 _LONGEST_QUOTED = 2000
-_UNREPEATABLE = re.compile(r"\bMath\.random\b|\bDate(\.now\b|\s*\(\s*\))|\bnew\s+Date\b(?!\s*\()")
 
 
 class Witness(Observer):
@@ -54,7 +52,7 @@ class Witness(Observer):
             self.events.setdefault(event.execution_path, []).append(text)
 
     def exit(self, visit: Visit) -> None:
-        asks = section_of(visit) or reads_clock_or_chance(visit.place.node)
+        asks = section_of(visit) or is_random(visit.place.node)
         if self._notes_requests and asks and (request := request_of(visit)):
             self.requests[visit.path] = request
         if visit.kind == "code" and (result := visit.content().get("result")):
@@ -88,8 +86,8 @@ def _classified(error: errors.WorkflowError) -> JsonObject:
     return {"kind": kind} if kind else {"kind": "engine", "message": str(error.redacted())}
 
 
-def reads_clock_or_chance(node: n.Node) -> bool:
-    return isinstance(node, n.Code) and bool(_UNREPEATABLE.search(node.code))
+def is_random(node: n.Node) -> bool:
+    return isinstance(node, n.Code) and "Math.random" in node.code
 
 
 def section_of(visit: Visit) -> str | None:

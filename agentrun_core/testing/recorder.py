@@ -30,7 +30,7 @@ from agentrun_core.host.policy import HookContext
 from agentrun_core.host.requests import AgentRequest, Conversation, JudgeRequest, Review
 from agentrun_core.testing.cases import load_case, run_case
 from agentrun_core.testing.failures import entry_for
-from agentrun_core.testing.observation import Witness, reads_clock_or_chance, section_of
+from agentrun_core.testing.observation import Witness, is_random, section_of
 from agentrun_core.testing.scripted import sifted_indexes
 
 _SHAPING_LIMITS = ("repairs", "state_bytes_per_request", "code_seconds", "code_megabytes")
@@ -141,7 +141,7 @@ class Recorder(Witness):
             self._turns[section, path].append({"result": visit.content()["result"]})
         elif section == "gen" and self.host.record_calls:
             patch = {f"{result_key(node)}$calls": visit.content()["result"]["calls"]}
-        elif isinstance(node, n.Code) and (self.host.run_code or reads_clock_or_chance(node)):
+        elif isinstance(node, n.Code) and (self.host.run_code or is_random(node)):
             patch = visit.content()["result"]["patch"]
             self.returned.pop(path, None)
         if patch:

@@ -88,8 +88,8 @@ class _Dice(Random):
 
 
 def numbers(schema: JsonObject, nth: int, *, whole: bool) -> Iterator[float]:
-    lows = [v for k in ("minimum", "exclusiveMinimum") if is_number(v := schema.get(k))]
-    highs = [v for k in ("maximum", "exclusiveMaximum") if is_number(v := schema.get(k))]
+    lows = [schema[k] for k in ("minimum", "exclusiveMinimum") if is_number(schema.get(k))]
+    highs = [schema[k] for k in ("maximum", "exclusiveMaximum") if is_number(schema.get(k))]
     step = schema.get("multipleOf", 0)
     unit = Decimal(str(step)) if is_number(step) and step > 0 else Decimal(1)
     start = Decimal(str(max(lows) if lows else min([0, *highs])))

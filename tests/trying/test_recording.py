@@ -172,11 +172,11 @@ def test_what_only_the_host_knew_is_kept(record):
     source = document(
         agent("a", out="Count"),
         gate("check", {"predicate": "gte", "path": "a.n", "n": 1}),
-        code("stamp", "s => ({at: Date.now(), dice: Math.random()})"),
+        code("stamp", "s => ({dice: Math.random()})"),
         schemas={"Count": COUNT},
     )
     state = record(source, host).expected["state"]
-    assert state.keys() == {"a", "a$calls", "$host", "last", "at", "dice"}
+    assert state.keys() == {"a", "a$calls", "$host", "last", "dice"}
 
 
 def test_a_changed_request_names_its_step(record):

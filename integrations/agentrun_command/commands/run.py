@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -110,6 +111,8 @@ def command(
         host = answers.host_for(workflow)
         options: dict[str, Any] = {"slice": part.as_slice(), "journal": journal, "resume": resume}
         if record:
+            if Path(record).exists() and Path(record).stat().st_size:
+                testing.load_case(record)  # only a case may be replaced
             recorder = testing.Recorder(workflow, given, host)
             host, options["observers"] = recorder.host, [recorder]
         execute(ending, workflow, given, host, engine, **options)
