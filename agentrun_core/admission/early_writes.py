@@ -14,6 +14,7 @@ from agentrun_core.document.templates import strings_in
 from agentrun_core.document.tree import Place, asker_of, root_of
 from agentrun_core.errors import Issue
 
+_MOST_FOLLOWED = 50  # keeps a document with thousands of calls linear
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WORD = re.compile(r"\w+")
 _READS = frozenset({"fetch", "find", "get", "list", "load", "lookup", "query", "read", "search"})
@@ -54,7 +55,7 @@ def _follow(place: Place, unread: _Unread, found: dict[str, Issue]) -> _Unread:
             found.setdefault(pointer, Issue(pointer, "WRITE_BEFORE_GATE", message))
         return {}
     if isinstance(node, n.Call) and not _verbs(node) & _READS:
-        return unread | {place.pointer: (node.as_, place)}
+        return dict(list(unread.items())[-_MOST_FOLLOWED:]) | {place.pointer: (node.as_, place)}
     endings = [_follow(inner, unread, found) for inner in place.children()] or [unread]
     after = {pointer: entry for ending in endings for pointer, entry in ending.items()}
     if isinstance(node, n.Map | n.Child):

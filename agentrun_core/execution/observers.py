@@ -92,6 +92,11 @@ class Visit:
     def carry(self, request: Any, result: Any) -> None:
         self._request, self._result = request, result
 
+    @property
+    def request(self) -> JsonObject | None:
+        """What the step asked, if it came so far. It shares values with state: never change it."""
+        return None if self._request is ABSENT else self._request
+
     def content(self) -> JsonObject:
         """Copies of the step's `request` and `result`, for observers that were asked for them."""
         parts = {"request": self._request, "result": self._result}

@@ -42,6 +42,7 @@ class Witness(Observer):
 
     def __init__(self, *, notes_requests: bool = False) -> None:
         self._notes_requests = notes_requests
+        self._hashes: dict[int, tuple[Any, str]] = {}
         self.requests: JsonObject = {}
         self.events: dict[str, list[str]] = {}
         self.returned: dict[str, Any] = {}
@@ -53,7 +54,7 @@ class Witness(Observer):
 
     def exit(self, visit: Visit) -> None:
         asks = section_of(visit) or is_random(visit.place.node)
-        if self._notes_requests and asks and (request := request_of(visit)):
+        if self._notes_requests and asks and (request := self._request_of(visit)):
             self.requests[visit.path] = request
         if visit.kind == "code" and (result := visit.content().get("result")):
             patch, alias, label = result["patch"], alias_of(visit.place.node), visit.place.label
@@ -61,6 +62,31 @@ class Witness(Observer):
                 self.returned[visit.path] = {"return": patch}
             elif (alias or label) in patch:
                 self.returned[visit.path] = {"return": patch[alias or label]}
+
+    def _request_of(self, visit: Visit) -> JsonObject | None:
+        """What a step asked, if it came as far as asking. Long values are reduced to their hash."""
+        if (sent := visit.request) is None:
+            return None
+        node, schemas = visit.place.node, visit.place.document.schemas
+        written = (asker_of(node) or node).written()
+        request = {name: written[name] for name in _ASKING_FIELDS if name in written}
+        if "criteria" in request:
+            request["criteria"] = request["criteria"].written()
+        if "branches" in written:
+            request["criteria"] = {name: b.criteria for name, b in written["branches"].items()}
+        if "out" in written:
+            request["schema"] = self._brief(schemas[written["out"]])
+        given = "args" if visit.kind == "call" else "state"
+        return {"step": visit.label, **request, given: {k: self._brief(v) for k, v in sent.items()}}
+
+    def _brief(self, value: Any) -> Any:
+        if known := self._hashes.get(id(value)):
+            return known[1]
+        if len(stringify(value)) <= _LONGEST_QUOTED:
+            return value
+        digest = f"sha256:{sha256(canonical_json(comparable(value)))}"
+        self._hashes[id(value)] = value, digest  # holding the value keeps its id from reuse
+        return digest
 
     def observation(self, ending: RunResult[Any] | errors.WorkflowError) -> JsonObject:
         observed: JsonObject = {"valid": True}
@@ -93,29 +119,6 @@ def is_random(node: n.Node) -> bool:
 def section_of(visit: Visit) -> str | None:
     """The part of a script that answers this visit."""
     return _SECTIONS.get(visit.kind)
-
-
-def request_of(visit: Visit) -> JsonObject | None:
-    """What a step asked, if it came as far as asking. Long values are reduced to their hash."""
-    if (sent := visit.content().get("request")) is None:
-        return None
-    node, schemas = visit.place.node, visit.place.document.schemas
-    written = (asker_of(node) or node).written()
-    request = {name: written[name] for name in _ASKING_FIELDS if name in written}
-    if "criteria" in request:
-        request["criteria"] = request["criteria"].written()
-    if "branches" in written:
-        request["criteria"] = {name: b.criteria for name, b in written["branches"].items()}
-    if "out" in written:
-        request["schema"] = _brief(schemas[written["out"]])
-    given = "args" if visit.kind == "call" else "state"
-    return {"step": visit.label, **request, given: {k: _brief(v) for k, v in sent.items()}}
-
-
-def _brief(value: Any) -> Any:
-    if len(stringify(value)) <= _LONGEST_QUOTED:
-        return value
-    return f"sha256:{sha256(canonical_json(comparable(value)))}"
 
 
 def comparable(value: Any) -> Any:
