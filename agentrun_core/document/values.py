@@ -70,15 +70,15 @@ def equal(left: Any, right: Any) -> bool:
 
 def clone(value: T) -> T:
     """A deep copy of a value that is already plain JSON. Strings are shared, not copied."""
-    if type(value) is dict:
-        copy = value.copy()
+    copy: Any = value
+    if type(copy) is dict:
+        copy = copy.copy()
         for key, member in copy.items():
             if type(member) is dict or type(member) is list:
                 copy[key] = clone(member)
-        return cast(T, copy)
-    if type(value) is list:
-        return cast(T, [clone(m) if type(m) is dict or type(m) is list else m for m in value])
-    return value
+    elif type(copy) is list:
+        copy = [clone(m) if type(m) is dict or type(m) is list else m for m in copy]
+    return cast(T, copy)
 
 
 def nests_deeper_than(value: Any, levels: int) -> bool:

@@ -6,7 +6,6 @@ import io
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -38,9 +37,8 @@ def _app(arguments: list[str]) -> App:
     chosen = [name for name in COMMANDS if arguments[:1] == [name]]
     for name in chosen or COMMANDS:
         module = f"agentrun_command.commands.{name.replace('-', '_')}"
-        if find_spec(module):
-            app.command(import_module(module).command, name=name)
-            app[name].sort_key = COMMANDS.index(name)
+        app.command(import_module(module).command, name=name)
+        app[name].sort_key = COMMANDS.index(name)
     return app
 
 
