@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import gc
 import math
 from collections.abc import Mapping
 from typing import Any, Final, TypeVar, cast
@@ -70,15 +71,26 @@ def equal(left: Any, right: Any) -> bool:
 
 def clone(value: T) -> T:
     """A deep copy of a value that is already plain JSON. Strings are shared, not copied."""
-    copy: Any = value
-    if type(copy) is dict:
-        copy = copy.copy()
-        for key, member in copy.items():
-            if type(member) is dict or type(member) is list:
-                copy[key] = clone(member)
-    elif type(copy) is list:
-        copy = [clone(m) if type(m) is dict or type(m) is list else m for m in copy]
-    return cast(T, copy)
+    if type(value) is not dict and type(value) is not list:
+        return value
+    # A copy has no cycles, yet a large one sets off collections that cost twice what it does.
+    if not gc.isenabled():
+        return cast(T, _copied(value))
+    try:
+        gc.disable()
+        return cast(T, _copied(value))
+    finally:
+        gc.enable()
+
+
+def _copied(container: Any) -> Any:
+    if type(container) is list:
+        return [_copied(m) if type(m) is dict or type(m) is list else m for m in container]
+    copy = container.copy()
+    for key, member in copy.items():
+        if type(member) is dict or type(member) is list:
+            copy[key] = _copied(member)
+    return copy
 
 
 def nests_deeper_than(value: Any, levels: int) -> bool:

@@ -46,8 +46,8 @@ class _InputSignature(inspect.Signature):
         by_property = next(iter(self.parameters.values())).kind is inspect.Parameter.KEYWORD_ONLY
         args = tuple(map(_as_given, args))
         kwargs = {name: _as_given(value) for name, value in kwargs.items()}
-        if by_property and len(args) == 1 and isinstance(args[0], Mapping):
-            args, kwargs = (), {**args[0], **kwargs}
+        if by_property and args and isinstance(whole := args[0], Mapping):
+            args, kwargs = args[1:], {**whole, **kwargs}
         arguments = self.bind_partial(*args, **kwargs).arguments
         if parameter_bytes(arguments) > MAX_PARAMETER_BYTES:
             arguments.update({name: LargeInput(value) for name, value in arguments.items()})

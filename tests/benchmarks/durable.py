@@ -23,8 +23,8 @@ def main(scratch):
         try:
             for shape, case in shapes.all_shapes().items():
                 contenders = {
-                    "LangGraph": langgraph[shape],
-                    "DBOS": dbos[shape],
+                    "LangGraph": langgraph[shapes.peer_shape(shape)],
+                    "DBOS": dbos[shapes.peer_shape(shape)],
                     "agentrun": partial(ours, *case),
                 }
                 report_lead(shape, medians(contenders, 3, wait=wait), 4)

@@ -3,7 +3,6 @@
 import time
 from functools import partial
 
-
 from agentrun_prefect import PrefectOptions, to_flow
 from benchmarks import shapes
 from benchmarks.peers import with_prefect
@@ -28,7 +27,7 @@ def recorded_task_runs(server, state):
 
 
 def main(scratch):
-    cases = shapes.all_shapes()
+    cases = {shape: case for shape, case in shapes.all_shapes().items() if shape in TARGETS}
     with (
         PrefectServer(scratch / "server") as server,
         server.in_use(),

@@ -67,9 +67,15 @@ def research():
     ), {}
 
 
-def carrying():
-    nodes = steps(CARRYING_STEPS, "value", records="{records}")
+def carrying(*, read):
+    """With `read`, every step is handed the records, and so each tool gets a copy of them."""
+    nodes = steps(CARRYING_STEPS, "value", **({"records": "{records}"} if read else {}))
     return workflow(*nodes, path=f"s{CARRYING_STEPS - 1}"), {"value": VALUE, "records": RECORDS}
+
+
+def peer_shape(shape):
+    """The peers pass state by reference, so they have one way to carry it."""
+    return shape.removesuffix(", unread")
 
 
 def all_shapes():
@@ -78,5 +84,6 @@ def all_shapes():
         "chain": chain_of(STEPS),
         "map": map_of(ITEMS),
         "research": research(),
-        "1 MB": carrying(),
+        "1 MB": carrying(read=True),
+        "1 MB, unread": carrying(read=False),
     }

@@ -36,10 +36,19 @@ class PrefectApi:
                 drain()
 
     def get(self, path):
-        return httpx.get(self.url + path, timeout=60).raise_for_status().json()
+        return self._request("GET", path)
 
     def post(self, path, **body):
-        return httpx.post(self.url + path, json=body, timeout=60).raise_for_status().json()
+        return self._request("POST", path, json=body)
+
+    def _request(self, method, path, **options):
+        """A server on SQLite answers 503 while its database is locked."""
+
+        def answered():
+            response = httpx.request(method, self.url + path, timeout=60, **options)
+            return response.status_code != 503 and response
+
+        return eventually(answered).raise_for_status().json()
 
     def flow_run(self, flow_run_id):
         return self.get(f"/flow_runs/{flow_run_id}")
