@@ -20,6 +20,7 @@ from agentrun_core.document.values import ABSENT, JsonObject, clone
 from agentrun_core.errors import (
     AdmissionError,
     JournalError,
+    RunCancelledError,
     WorkflowError,
     WorkflowInputInvalidError,
     WorkflowInvalidError,
@@ -182,7 +183,7 @@ class Run(Generic[OutputT]):
     async def _record_failure(self, error: BaseException) -> None:
         if journal := self.context.journal:
             end: JsonObject = {"type": "end", "status": "stopped"}
-            if isinstance(error, WorkflowError):
+            if isinstance(error, WorkflowError) and not isinstance(error, RunCancelledError):
                 end.update(status="failed", error=error.redacted().to_json())
             journal.append(end)
             with suppress(JournalError):

@@ -33,6 +33,8 @@ class Workers:
         self.api, self.ledger, self.folder = api, ledger, folder
         self.release = (folder / "release").touch
         self.processes = []
+        self._empty = folder / "cwd"  # a runner copies its working folder, and installs a project
+        self._empty.mkdir()
 
     def create(self):
         flow_id = self.api.post("/flows/", name="durable")["id"]
@@ -70,7 +72,12 @@ class Workers:
         out, err = base.with_suffix(".out"), base.with_suffix(".err")
         with out.open("w") as stdout, err.open("w") as stderr:
             process = subprocess.Popen(
-                command, env=env, stdout=stdout, stderr=stderr, start_new_session=True
+                command,
+                env=env,
+                cwd=self._empty,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
             )
         process.out, process.err = out.read_text, err.read_text
         self.processes.append(process)
