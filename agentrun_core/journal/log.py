@@ -19,6 +19,7 @@ from agentrun_core.journal.stores import JournalStore
 
 LINGER_SECONDS: Final = 0.05
 """How long a record may wait for others to share its commit."""
+_LONGEST_LINGER: Final = 0.25
 _SEGMENT_CHARACTERS: Final = 4 * 1024 * 1024
 _WRITE_RESULTS = ("settled", "late")
 
@@ -50,6 +51,7 @@ class Journal:
         self._pending: list[tuple[str, str]] = []
         self._waiters: list[Future[None]] = []
         self._due = math.inf
+        self._linger = LINGER_SECONDS
         self._writing = False
         self._settling = 0
 
@@ -68,14 +70,14 @@ class Journal:
         for record in records:
             self.history.apply(record, self._writer)
 
-    def append(self, record: JsonObject, *, linger: float = LINGER_SECONDS) -> None:
+    def append(self, record: JsonObject, *, linger: float | None = None) -> None:
         """Queues a record. Any thread may call this, also after the run has ended."""
         text = segments.encode_record(record)
         with self._changed:
             self.history.apply(record, self._writer)
             self._pending.append((record["type"], text))
             self._settling += record["type"] == "settled"
-            self._wake(time.monotonic() + linger)
+            self._wake(time.monotonic() + (self._linger if linger is None else linger))
 
     async def flush(self) -> None:
         """Returns once everything queued is durable, and this attempt still owned the log."""
@@ -123,12 +125,17 @@ class Journal:
                     self._changed.wait(wait)
                 batch, waiters = self._pending, self._waiters
                 self._pending, self._waiters, self._due = [], [], math.inf
+            started = time.monotonic()
             try:
                 self._commit(batch)
             except JournalError as error:
                 self.failure = self.failure or error
             except Exception as error:  # the waiters must never be left waiting
                 self.failure = self.failure or segments.unavailable(self.store, "write", error)
+            # A store that is slow to commit is busy, so it gets fewer and larger commits.
+            self._linger = min(
+                max(LINGER_SECONDS, 5 * (time.monotonic() - started)), _LONGEST_LINGER
+            )
             with self._changed:
                 self._settling -= sum(type == "settled" for type, _ in batch)
             for waiter in waiters:

@@ -61,8 +61,7 @@ class _Tally:
 class _Errand:
     """What goes to the worker. A plain object, so Prefect does not walk its data."""
 
-    def __init__(self, name: str, work: Callable[[], Any], tally: _Tally | None) -> None:
-        self.name = name
+    def __init__(self, work: Callable[[], Any], tally: _Tally | None) -> None:
         self.work = work
         self.tally = tally
         self.trace = carrier()
@@ -122,8 +121,8 @@ async def call_on_task_runner(
         tally = _Tally(turns, request.budget_usd, tools)
         granted = {name: GrantedTool(name, tool, tally.dispatch) for name, tool in tools.items()}
         args = (dataclasses.replace(request, tools=granted, _conversation=tally),)
-    errand = _Errand(slot.run_name(visit.path), partial(call, fn, *args, **kwargs), tally)
-    task = engine.task_runs.task(_REMOTE_STEP, slot.label, slot.options)
+    errand = _Errand(partial(call, fn, *args, **kwargs), tally)
+    task = engine.task_runs.task(_REMOTE_STEP, slot.label, slot.run_name(visit.path), slot.options)
     state = await _submit(engine, visit, task, {"job": errand})
     reply = await state.aresult(raise_on_failure=False)
     if not isinstance(reply, _Reply):

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from uuid import UUID, uuid4
 
@@ -17,6 +19,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRunResult
 from prefect.concurrency.asyncio import concurrency, rate_limit
 from prefect.context import FlowRunContext, SettingsContext, get_settings_context
+from prefect.results import ResultRecord, get_result_store
 from prefect.states import Cancelled, Completed, Failed
 from prefect.task_engine import run_task_async
 from prefect.transactions import Transaction
@@ -29,30 +32,29 @@ from agentrun_prefect.options import StepOptions
 T = TypeVar("T")
 
 
-class Job(Generic[T]):
-    """A task's only real parameter. Prefect does not look inside a plain object."""
-
-    __slots__ = ("error", "name", "results", "settings", "work")
-
-    def __init__(
-        self, name: str, work: Callable[[], Awaitable[T]], settings: SettingsContext
-    ) -> None:
-        self.name = name
-        self.work = work
-        self.settings = settings
-        self.results: list[T] = []
-        self.error: BaseException | None = None
+@dataclass(slots=True)
+class _Job(Generic[T]):
+    work: Callable[[], Awaitable[T]]
+    settings: SettingsContext
+    no_result: ResultRecord[None]
+    results: list[T] = field(default_factory=list)
+    error: BaseException | None = None
 
 
-async def step(job: Job[Any], after: None = None) -> State[Any] | None:
+_JOB: ContextVar[_Job[Any]] = ContextVar("agentrun_job")
+"""Not a parameter of the task, since Prefect visits each parameter three times."""
+
+
+async def step(after: None) -> State[Any] | ResultRecord[None]:
     """A step of a Workflow v2 document."""
+    job = _JOB.get()
     try:
         with job.settings.model_copy(), outside_transactions():
             job.results.append(await job.work())
     except BaseException as error:
         job.error = error
         return final_state(error)
-    return None
+    return job.no_result
 
 
 def final_state(error: BaseException) -> State[Any]:
@@ -67,9 +69,7 @@ def final_state(error: BaseException) -> State[Any]:
 
 def uncached(fn: Callable[..., Any]) -> Task[..., Any]:
     """Retries are set, since a profile's default would send a write again."""
-    return Task(
-        fn, task_run_name="{job.name}", cache_policy=NO_CACHE, persist_result=False, retries=0
-    )
+    return Task(fn, cache_policy=NO_CACHE, persist_result=False, retries=0)
 
 
 _STEP = uncached(step)
@@ -125,12 +125,23 @@ def log_failure(error: WorkflowError) -> None:
     get_run_logger().error("%s", error, exc_info=trace)
 
 
+@contextmanager
+def _holding(job: _Job[Any]) -> Iterator[None]:
+    token = _JOB.set(job)
+    try:
+        yield
+    finally:
+        _JOB.reset(token)
+
+
 class TaskRuns:
     """Starts the task runs of one document run, and counts them."""
 
     def __init__(self, pin: str) -> None:
         self.started = 0
         self._pin = pin
+        # Made once: for any other return value Prefect works out a storage path, used or not.
+        self._no_result = get_result_store().create_result_record(None)
         self._settings = get_settings_context()
         settings = self._settings.settings
         cloud = settings.cloud.model_copy(update={"enable_orchestration_telemetry": False})
@@ -142,9 +153,12 @@ class TaskRuns:
         """Each step already has a span of ours, which holds no exception text."""
         return self._without_spans.model_copy()
 
-    def task(self, base: Task[..., Any], label: str, options: StepOptions | None) -> Task[..., Any]:
+    def task(
+        self, base: Task[..., Any], label: str, name: str, options: StepOptions | None
+    ) -> Task[..., Any]:
         task = configured(base, options)
         task.name = task.task_key = label
+        task.task_run_name = name.replace("{", "{{").replace("}", "}}")  # it is a template
         task.version = self._pin
         return task
 
@@ -169,12 +183,12 @@ class TaskRuns:
                 raise
 
         self.started += 1
-        job = Job(name, located, self._settings)
-        with self.without_spans():
+        job = _Job(located, self._settings, self._no_result)
+        with self.without_spans(), _holding(job):
             await run_task_async(
-                self.task(_STEP, label, options),
+                self.task(_STEP, label, name, options),
                 task_run_id=task_run_id or uuid4(),
-                parameters={"job": job, "after": None},
+                parameters={"after": None},
                 dependencies={"after": {TaskRunResult(id=upstream) for upstream in after}},
                 return_type="state",
             )
