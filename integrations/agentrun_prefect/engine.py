@@ -11,7 +11,6 @@ from typing import Any, Final, TypeVar
 from uuid import UUID, uuid4
 
 from prefect import Flow, Task, get_run_logger
-from prefect.context import FlowRunContext
 
 from agentrun_core.document import nodes as n
 from agentrun_core.document.tree import position_of
@@ -54,6 +53,7 @@ class PrefectEngine(Engine):
     """Whether this line is inside a group, where steps make no task runs of their own."""
 
     async def step(self, visit: Visit, work: Callable[[], Awaitable[T]]) -> T:
+        self.task_runs.stop_if_suspended()
         slot = self.layout.slots[visit.place.pointer]
         node = slot.place.node
         tool = self.host.declared_tools[node.tool].fn if isinstance(node, n.ToolCall) else None
@@ -76,6 +76,7 @@ class PrefectEngine(Engine):
     async def child(
         self, visit: Visit, input: JsonObject, work: Callable[[Engine], Awaitable[JsonObject]]
     ) -> JsonObject:
+        self.task_runs.stop_if_suspended()
         slot = self.layout.slots.get(visit.place.pointer)
         if slot is None:
             return await work(self)
@@ -86,6 +87,7 @@ class PrefectEngine(Engine):
         return await self._as_task_run(visit, slot, lambda: work(self._line(after=frozenset())))
 
     async def deliver(self, delivery: Delivery) -> JsonObject:
+        self.task_runs.stop_if_suspended()
         return await prefect_delivery.deliver(delivery)
 
     def follow(self, visit: Visit, task_run_id: UUID) -> frozenset[UUID]:
@@ -96,7 +98,6 @@ class PrefectEngine(Engine):
 
     async def _as_task_run(self, visit: Visit, slot: Slot, work: Callable[[], Awaitable[T]]) -> T:
         if self.grouped and slot.options is None:
-            _stop_if_suspended()
             return await work()
         task_run_id = uuid4()
         return await self.task_runs.run(
@@ -181,9 +182,3 @@ class PrefectEngine(Engine):
                 f"{fan.count} items", lambda: fan.in_lanes(lambda: run_items(fan.take(), fan.count))
             )
         return ends
-
-
-def _stop_if_suspended() -> None:
-    """What Prefect does before each task run, for the steps that have none."""
-    if request := getattr(FlowRunContext.get(), "flow_run_suspension_request", None):
-        request.raise_if_requested()

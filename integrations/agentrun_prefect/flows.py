@@ -35,6 +35,9 @@ class WorkflowFlow(Flow[..., RunResult[OutputT]], Generic[InputT, OutputT]):
     built_in: str
     """The module whose import built this flow."""
 
+    _served = False
+    """A flow that serves itself is handed to each run as it is, and needs no entrypoint."""
+
     if TYPE_CHECKING:
 
         @overload  # type: ignore[override, no-overload-impl]
@@ -53,6 +56,10 @@ class WorkflowFlow(Flow[..., RunResult[OutputT]], Generic[InputT, OutputT]):
         changed: Any = super().with_options(**options)
         changed.__class__, changed.built_in = type(self), self.built_in
         return changed  # type: ignore[no-any-return]
+
+    def serve(self, *args: Any, **kwargs: Any) -> None:
+        self._served = True
+        super().serve(*args, **kwargs)
 
     def to_deployment(self, *args: Any, **kwargs: Any) -> Any:
         self._name_entrypoint()
@@ -74,7 +81,7 @@ class WorkflowFlow(Flow[..., RunResult[OutputT]], Generic[InputT, OutputT]):
         if found:
             _, self.__module__, self.__name__ = min(found, key=lambda entry: entry[0])
             self.fn.__qualname__ = self.__name__
-        elif not getattr(self, "_storage", None):
+        elif not self._served and not getattr(self, "_storage", None):
             raise WorkflowError(
                 f'a worker could not import the flow "{self.name}": assign it to a name at the '
                 "top level of a module, as in `research = to_flow(workflow, host)`",

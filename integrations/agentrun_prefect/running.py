@@ -39,7 +39,6 @@ from agentrun_prefect.task_runs import (
     TaskRuns,
     log_failure,
     outside_transactions,
-    unmatched_subflows,
 )
 
 PIN_LABEL = "agentrun.pin"
@@ -83,7 +82,7 @@ class FlowJob(Generic[OutputT]):
             )
         try:
             async with AsyncClientContext.get_or_create() as context:
-                return await self._traced(context.client, flow_context.flow_run)
+                return await self._traced(context.client, flow_context, flow_context.flow_run)
         except WorkflowError as error:
             self.failure = error
         except Pause:
@@ -93,7 +92,9 @@ class FlowJob(Generic[OutputT]):
         # Prefect pickles and exports what a flow raises, so this has no cause and no context.
         raise self.failure.redacted()
 
-    async def _traced(self, client: PrefectClient, flow_run: FlowRun) -> RunResult[OutputT]:
+    async def _traced(
+        self, client: PrefectClient, flow_context: FlowRunContext, flow_run: FlowRun
+    ) -> RunResult[OutputT]:
         if self.whole_flow:
             await require_deployed_pin(client, flow_run, self.workflow.pin)
         summary = Summary() if self.layout.options.summary else None
@@ -105,7 +106,7 @@ class FlowJob(Generic[OutputT]):
             run = self.admitted(observers)
             run.visit.facts["flow_run_id"] = str(flow_run.id)
             await admit(client, self.workflow, self.layout, run.context.host)
-            task_runs = TaskRuns(self.workflow.pin)
+            task_runs = TaskRuns(self.workflow.pin, flow_context)
             labelled = asyncio.create_task(
                 at_best(
                     "label the run",
@@ -127,7 +128,7 @@ class FlowJob(Generic[OutputT]):
         engine = PrefectEngine(self.layout, task_runs, run.context.host)
         try:
             async with self._journal(run) as journal:
-                with outside_transactions(), unmatched_subflows():
+                with outside_transactions(), task_runs.context_for_steps():
                     result = await run.execute(engine, journal, resume=self.resume is not False)
         except WorkflowError as error:
             announce(run.visit, error)

@@ -31,6 +31,8 @@ from agentrun_prefect.options import StepOptions
 
 T = TypeVar("T")
 
+_SUSPENSION = "flow_run_suspension_request"
+
 
 @dataclass(slots=True)
 class _Job(Generic[T]):
@@ -106,18 +108,6 @@ def outside_transactions() -> Iterator[None]:
         Transaction.__var__.reset(token)
 
 
-@contextmanager
-def unmatched_subflows() -> Iterator[None]:
-    """On a retry Prefect matches subflows by call order, which a resumed run does not keep.
-
-    In a detached context it gives each call a key of its own, so none gets another's result.
-    """
-    context = FlowRunContext.get()
-    assert context is not None
-    with context.model_copy(update={"detached": True}):
-        yield
-
-
 def log_failure(error: WorkflowError) -> None:
     """The run's logs are the one place on Prefect that holds the text of a cause."""
     cause = error.__cause__
@@ -137,9 +127,11 @@ def _holding(job: _Job[Any]) -> Iterator[None]:
 class TaskRuns:
     """Starts the task runs of one document run, and counts them."""
 
-    def __init__(self, pin: str) -> None:
+    def __init__(self, pin: str, flow_context: FlowRunContext) -> None:
         self.started = 0
         self._pin = pin
+        self._flow_context = flow_context
+        self._suspension = getattr(flow_context, _SUSPENSION, None)  # Prefect 3.7.0 has none
         # Made once: for any other return value Prefect works out a storage path, used or not.
         self._no_result = get_result_store().create_result_record(None)
         self._settings = get_settings_context()
@@ -148,6 +140,20 @@ class TaskRuns:
         self._without_spans = self._settings.model_copy(
             update={"settings": settings.model_copy(update={"cloud": cloud})}
         )
+
+    def context_for_steps(self) -> FlowRunContext:
+        """The flow's context, less two things that would undo the journal's work.
+
+        On a retry Prefect matches subflows by call order, which a resumed run does not keep; in a
+        detached context each call gets a key of its own. And it raises a suspend just after any
+        task, which would lose the result of a write; `stop_if_suspended` raises it between steps.
+        """
+        unsuspended = {_SUSPENSION: type(self._suspension)()} if self._suspension else {}
+        return self._flow_context.model_copy(update={"detached": True, **unsuspended})
+
+    def stop_if_suspended(self) -> None:
+        if self._suspension:
+            self._suspension.raise_if_requested()
 
     def without_spans(self) -> SettingsContext:
         """Each step already has a span of ours, which holds no exception text."""

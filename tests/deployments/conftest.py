@@ -10,6 +10,8 @@ HOSTS = """
 import os, time
 from pathlib import Path
 
+from prefect import task
+
 from agentrun_core import Host, Tool
 
 HERE = Path(__file__).parent
@@ -33,8 +35,15 @@ def flaky():
         raise ConnectionError("once")
 
 
+@task
+def send_slowly(what):
+    wait()
+    return send(what)
+
+
 reads = {"wait": wait, "flaky": flaky, "pid": os.getpid}
-host = Host(tools={"send": send, **{name: Tool(fn, "read") for name, fn in reads.items()}})
+writes = {"send": send, "send_slowly": send_slowly}
+host = Host(tools={name: Tool(fn, "read") for name, fn in reads.items()} | writes)
 """
 
 

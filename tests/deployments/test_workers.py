@@ -2,9 +2,11 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import httpx
 import pytest
+from prefect.flow_runs import resume_flow_run, suspend_flow_run
 
 from agentrun_core import Host, WorkflowError, load_workflow
 from agentrun_prefect import PrefectOptions, StepOptions, get_result, run_as_flow, status, to_flow
@@ -111,16 +113,29 @@ def test_from_source_deploy_keeps_options(api, project, pool):
 def test_serve(api, project, tmp_path):
     project.save(SENDING)
     serving = """
-    sender = to_flow(workflow, host)
     if __name__ == "__main__":
-        sender.serve("d")
+        to_flow(workflow, host).serve("d")
     """
     project.write("flows.py", FLOWS + serving)
     name = f"{project.name}/d"
     with background(api, [sys.executable, "flows.py"], tmp_path / "home", cwd=project.folder):
         eventually(lambda: httpx.get(f"{api.url}/deployments/name/{name}").is_success, timeout=300)
-        assert deployment(api, name)["entrypoint"] == "flows.py:sender"
         assert output_of(api, name, word="served")["send"] == "served"
+
+
+def test_deploy_finds_the_flows_own_entrypoint(api, project, pool):
+    project.save(SENDING)
+    deploying = f"""
+    sender = to_flow(workflow, host)
+    if __name__ == "__main__":
+        here = {{"working_dir": str(HERE)}}
+        sender.to_deployment("d", work_pool_name="{pool}", job_variables=here).apply()
+    """
+    project.write("flows.py", FLOWS + deploying)
+    python(project, "flows.py")
+    name = f"{project.name}/d"
+    assert deployment(api, name)["entrypoint"] == "flows.py:sender"
+    assert output_of(api, name, word="found")["send"] == "found"
 
 
 def test_a_second_worker_finishes_what_a_killed_one_began(api, project, tmp_path):
@@ -139,6 +154,25 @@ def test_a_second_worker_finishes_what_a_killed_one_began(api, project, tmp_path
         assert final_state(api, flow_run_id)["type"] == "COMPLETED"
 
     assert get_result(flow_run_id).output == {"a": "a", "wait": None, "b": "b"}
+    assert project.sent() == ["a", "b"]
+
+
+def test_a_suspend_during_a_users_task_keeps_its_write(api, project, pool):
+    first = call("a", "send_slowly", args={"what": "a"}, deadline_s=500)
+    project.save(document(first, call("b", "send", args={"what": "b"})))
+    project.write("hold", "")
+    flow_run_id = trigger(api, deploy(project, pool))
+
+    eventually((project.folder / "waiting").exists, timeout=300)
+    suspend_flow_run(flow_run_id=flow_run_id)
+    time.sleep(12)  # nothing shows when the run has heard; at worst it polls every 10 s
+    (project.folder / "hold").unlink()
+    eventually(lambda: status(flow_run_id)[0].state == "stopped")
+    assert (project.sent(), status(flow_run_id)[0].unknown) == (["a"], [])
+
+    eventually(lambda: "exited" in api.logs(flow_run_id))
+    resume_flow_run(flow_run_id)
+    assert final_state(api, flow_run_id)["type"] == "COMPLETED"
     assert project.sent() == ["a", "b"]
 
 

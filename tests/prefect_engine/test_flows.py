@@ -1,11 +1,12 @@
 import asyncio
 import pickle
 import threading
+import tracemalloc
 
 import pytest
 from prefect import Flow, flow, get_run_logger
 
-from agentrun_core import Host, Tool, WorkflowError, load_workflow
+from agentrun_core import Host, Observer, Tool, WorkflowError, load_workflow
 from agentrun_prefect import arun_in_flow, get_result, run_as_flow, run_in_flow, to_flow
 from support.documents import agent, call, child, code, document, each, gate, is_true, parallel
 from support.processes import eventually
@@ -171,6 +172,24 @@ def test_an_adapter_that_holds_a_lock_works_and_equal_calls_are_not_merged():
     workflow = load_workflow(document(call("a", "count"), call("b", "count")))
     counting = to_flow(workflow, reads(count=Counter())).with_options(persist_result=True)
     assert counting().output == {"a": 1, "b": 2}
+
+
+def test_a_step_does_not_touch_state_that_it_does_not_read():
+    class Allocations(Observer):
+        def enter(self, visit):
+            if visit.kind == "agent":
+                tracemalloc.start()
+
+        def exit(self, visit):
+            if visit.kind == "agent":
+                self.peak = tracemalloc.get_traced_memory()[1]
+                tracemalloc.stop()
+
+    unread = [{"text": f"{number:01000}"} for number in range(10_000)]
+    workflow = load_workflow(document(agent("a", state={"n": "{n}"}), path="a"))
+    allocations = Allocations()
+    run_as_flow(workflow, {"n": 1, "unread": unread}, reads(), observers=[allocations])
+    assert allocations.peak < 1_500_000  # even a copy that shares its strings would be more
 
 
 def test_the_summary_shows_the_path_and_leaves_unknown_costs_blank(api):
