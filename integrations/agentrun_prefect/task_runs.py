@@ -19,7 +19,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRunResult
 from prefect.concurrency.asyncio import concurrency, rate_limit
 from prefect.context import FlowRunContext, SettingsContext, get_settings_context
-from prefect.results import ResultRecord, get_result_store
+from prefect.results import get_result_store
 from prefect.states import Cancelled, Completed, Failed
 from prefect.task_engine import run_task_async
 from prefect.transactions import Transaction
@@ -38,7 +38,7 @@ _SUSPENSION = "flow_run_suspension_request"
 class _Job(Generic[T]):
     work: Callable[[], Awaitable[T]]
     settings: SettingsContext
-    no_result: ResultRecord[None]
+    no_result: object
     results: list[T] = field(default_factory=list)
     error: BaseException | None = None
 
@@ -47,7 +47,7 @@ _JOB: ContextVar[_Job[Any]] = ContextVar("agentrun_job")
 """Not a parameter of the task, since Prefect visits each parameter three times."""
 
 
-async def step(after: None) -> State[Any] | ResultRecord[None]:
+async def step(after: None) -> object:
     """A step of a Workflow v2 document."""
     job = _JOB.get()
     try:
