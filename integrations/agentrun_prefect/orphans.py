@@ -21,7 +21,6 @@ async def close_orphans(flow_run_ids: Collection[UUID], current: FlowRun, before
         {
             "flow_run_id": {"any_": list(flow_run_ids)},
             "state": {"type": {"any_": ["PENDING", "RUNNING"]}, "name": None},
-            "expected_start_time": {"before_": before},
             "subflow_runs": {"exists_": False},  # Prefect attaches to such a subflow again
         }
     )
@@ -32,5 +31,8 @@ async def close_orphans(flow_run_ids: Collection[UUID], current: FlowRun, before
         ):
             found += page
         for run in found:
+            # A pending task run has no run count yet, and the client has no filter for this time.
+            if (run.expected_start_time or before) >= before:
+                continue
             if (run.flow_run_id, run.flow_run_run_count) != (current.id, current.run_count):
                 await client.set_task_run_state(run.id, Crashed(message=_MESSAGE), force=True)

@@ -40,7 +40,7 @@ def test_two_hundred_concurrent_runs_do_not_interfere():
 
 def sandbox_processes():
     listing = subprocess.run(
-        ["ps", "-A", "-o", "ppid=,args="], capture_output=True, text=True
+        ["ps", "-A", "-ww", "-o", "ppid=,args="], capture_output=True, text=True
     ).stdout
     return sum(
         line.split()[0] == str(os.getpid()) and "worker.py" in line for line in listing.splitlines()

@@ -170,7 +170,7 @@ def test_a_suspend_during_a_users_task_keeps_its_write(api, project, pool):
     eventually(lambda: status(flow_run_id)[0].state == "stopped")
     assert (project.sent(), status(flow_run_id)[0].unknown) == (["a"], [])
 
-    eventually(lambda: "exited" in api.logs(flow_run_id))
+    eventually(lambda: "Finished in state Suspended" in api.logs(flow_run_id))
     resume_flow_run(flow_run_id)
     assert final_state(api, flow_run_id)["type"] == "COMPLETED"
     assert project.sent() == ["a", "b"]

@@ -152,7 +152,8 @@ def test_task_runs_that_a_killed_attempt_left_running_are_closed(workers, ledger
     recovery_of(id).reconcile(run.unknown[0]["path"], happened=True, result={"ok": True})
     succeeded(workers.retry("plain", id))
     runs = workers.await_final_task_runs(id, 9)
-    assert [run["state_type"] for run in runs].count("CRASHED") == 2
+    crashed = sorted(run["name"] for run in runs if run["state_type"] == "CRASHED")
+    assert crashed == ["one [1]", "one/a [1]"]
     assert ledger.names() == ALL
 
 

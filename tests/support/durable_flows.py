@@ -46,11 +46,14 @@ def sweep():
 
 
 class Watcher(Observer):
+    flow_context = None
+    """The flow's own. Steps run in a copy that never shows a suspend."""
+
     def enter(self, visit):
         self.context = visit.context
 
     def saw_stop(self):
-        suspension = getattr(FlowRunContext.get(), "flow_run_suspension_request", None)
+        suspension = getattr(self.flow_context, "flow_run_suspension_request", None)
         return self.context.halted or (suspension and suspension.is_requested())
 
 
@@ -77,6 +80,7 @@ HOST = Host(tools={"write": write})
 
 @flow
 def plain():
+    watcher.flow_context = FlowRunContext.get()
     return run_in_flow(items(), ITEMS, HOST, observers=[watcher])
 
 
