@@ -18,6 +18,7 @@ from agentrun_core.document.values import (
     escape_pointer,
     import_value,
     json_type,
+    pointer_to,
 )
 from agentrun_core.errors import Issue
 
@@ -182,10 +183,6 @@ def _describe(keys: list[str], holder: Any, detail: ErrorDetails) -> str:
     return " ".join([field, *(words if words[0] == "should" else words[1:])])
 
 
-def _pointer(base: str, keys: list[str]) -> str:
-    return base + "".join(f"/{escape_pointer(key)}" for key in keys)
-
-
 def _is_mistyped(detail: ErrorDetails) -> bool:
     if detail["type"] in ("int_type", "float_type"):
         return isinstance(detail["input"], dict | list)
@@ -196,7 +193,7 @@ def _document_issue(raw: JsonObject, pointer: str, detail: ErrorDetails) -> Issu
     keys, holder = _field_path(raw, detail)
     message = _describe(keys, holder, detail)
     if _is_mistyped(detail):
-        return Issue(_pointer(pointer, keys), "SHAPE_INVALID", message)
+        return Issue(pointer + pointer_to(keys), "SHAPE_INVALID", message)
     if keys[0] in ("schemas", "output", "root") and len(keys) == 1:
         return Issue(pointer, "SHAPE_INVALID", message)
     return Issue(pointer, "WORKFLOW_FIELD_INVALID", message)
@@ -211,7 +208,7 @@ def _node_issue(raw: JsonObject, pointer: str, detail: ErrorDetails) -> Issue:
         return Issue(pointer, "NODE_KEY_UNKNOWN", f'{kind} has no key "{keys[0]}"{hint}')
     message = _describe(keys, holder, detail)
     if _is_mistyped(detail):
-        return Issue(_pointer(pointer, keys), "SHAPE_INVALID", message)
+        return Issue(pointer + pointer_to(keys), "SHAPE_INVALID", message)
     return Issue(pointer, _code(keys, holder, detail["type"]), message)
 
 

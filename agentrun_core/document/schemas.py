@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 import jsonschema_rs
 
-from agentrun_core.document.values import ABSENT, JsonObject, escape_pointer
+from agentrun_core.document.values import ABSENT, JsonObject, escape_pointer, pointer_to
 
 MAX_PROBLEMS: Final = 8
 REFERENCE_PREFIX: Final = "#/definitions/"
@@ -100,8 +100,7 @@ class Schema:
 
 
 def _describe(error: jsonschema_rs.ValidationError) -> str:
-    rule = "".join(f"/{escape_pointer(part)}" for part in error.schema_path)
-    place = "".join(f"/{escape_pointer(part)}" for part in error.instance_path)
+    rule, place = pointer_to(error.schema_path), pointer_to(error.instance_path)
     return f"#{rule}: {error.message[:300]}" + (f" (at {place[:200]})" if place else "")
 
 
@@ -165,7 +164,7 @@ def _drop_keyword(schema: JsonObject, path: list[str | int]) -> str | None:
         return None
     owner, key, depth = found
     del owner[key]
-    return "".join(f"/{escape_pointer(part)}" for part in path[: depth + 1])
+    return pointer_to(path[: depth + 1])
 
 
 class Catalog:

@@ -10,7 +10,7 @@ from typing import Any, cast
 from agentrun_core.document import nodes as n
 from agentrun_core.document.json_text import ordered_keys
 from agentrun_core.document.predicates import Ask, Predicate
-from agentrun_core.document.values import JsonObject, escape_pointer
+from agentrun_core.document.values import JsonObject, escape_pointer, value_at
 
 # Route branch names are matched too, so that one named "items" is not taken for a map.
 _POSITION = re.compile(r"/branches/[^/]*|/(?:items|iterations)/(\d+)")
@@ -33,11 +33,7 @@ class Place:
 
     def json_in(self, root: JsonObject) -> JsonObject:
         """The node as it is written in the outermost document's JSON."""
-        value: Any = root
-        for segment in self.pointer.split("/")[1:]:
-            key = segment.replace("~1", "/").replace("~0", "~")
-            value = value[int(key) if type(value) is list else key]
-        return cast(JsonObject, value)
+        return cast(JsonObject, value_at(root, self.pointer))
 
     def children(self) -> Iterator[Place]:
         owner = self.node.workflow if isinstance(self.node, n.Child) else self.document

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import gc
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Final, TypeVar, cast
 
 from pydantic import BaseModel
@@ -108,6 +108,25 @@ def escape_pointer(segment: object) -> str:
     return str(segment).replace("~", "~0").replace("/", "~1")
 
 
+def pointer_to(segments: Iterable[object]) -> str:
+    return "".join(f"/{escape_pointer(segment)}" for segment in segments)
+
+
+def value_at(root: Any, pointer: str) -> Any:
+    """The value at a JSON Pointer that is known to lead somewhere."""
+    for segment in pointer.split("/")[1:]:
+        key = segment.replace("~1", "/").replace("~0", "~")
+        root = root[int(key) if type(root) is list else key]
+    return root
+
+
+def as_given(value: Any) -> Any:
+    """An input model as JSON, without the defaults that were not set. Anything else, unchanged."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return value
+
+
 class NotJsonError(ValueError):
     """A value is not plain JSON, or is past a size limit."""
 
@@ -118,7 +137,7 @@ class NotJsonError(ValueError):
 
     @property
     def pointer(self) -> str:
-        return "".join(f"/{escape_pointer(part)}" for part in reversed(self.segments))
+        return pointer_to(reversed(self.segments))
 
     def __str__(self) -> str:
         pointer = self.pointer

@@ -10,13 +10,11 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any, Generic
 
-from pydantic import BaseModel
-
 from agentrun_core.admission.capabilities import missing_capabilities
 from agentrun_core.admission.validation import checked_input
 from agentrun_core.admission.workflow import InputT, OutputT, Workflow
 from agentrun_core.document.files import FilePath
-from agentrun_core.document.values import ABSENT, JsonObject, clone
+from agentrun_core.document.values import ABSENT, JsonObject, as_given, clone
 from agentrun_core.errors import (
     AdmissionError,
     JournalError,
@@ -86,8 +84,7 @@ class Run(Generic[OutputT]):
 
     def _admitted_input(self, given: object, slice: Slice | None) -> JsonObject:
         document = self.workflow.document
-        if isinstance(given, BaseModel):
-            given = given.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        given = as_given(given)
         if slice:
             return checked_input(document, None, given) | checked_input(
                 document, None, slice.seed or {}

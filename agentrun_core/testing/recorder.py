@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from agentrun_core import errors
 from agentrun_core.admission.validation import checked_input
 from agentrun_core.admission.workflow import Workflow
@@ -19,7 +17,7 @@ from agentrun_core.document import nodes as n
 from agentrun_core.document.files import FilePath
 from agentrun_core.document.json_text import pretty
 from agentrun_core.document.tree import result_key
-from agentrun_core.document.values import JsonObject, NotJsonError, import_value
+from agentrun_core.document.values import JsonObject, NotJsonError, as_given, import_value
 from agentrun_core.execution.observers import Visit
 from agentrun_core.execution.result import RunResult
 from agentrun_core.execution.signals import Escalated
@@ -47,10 +45,8 @@ class Recorder(Witness):
 
     def __init__(self, workflow: Workflow[Any, Any], input: object, host: Host) -> None:
         super().__init__(notes_requests=True)
-        if isinstance(input, BaseModel):
-            input = input.model_dump(mode="json", by_alias=True, exclude_unset=True)
         self._workflow = workflow
-        self._input = checked_input(workflow.document, None, input)
+        self._input = checked_input(workflow.document, None, as_given(input))
         self._turns: defaultdict[tuple[str, str], list[JsonObject]] = defaultdict(list)
         self._sifted: defaultdict[str, dict[int, JsonObject]] = defaultdict(dict)
         self._after: defaultdict[str, JsonObject] = defaultdict(dict)

@@ -15,7 +15,7 @@ from pydantic_core import MISSING
 from agentrun_core.admission.data_flow import check_data_flow
 from agentrun_core.admission.workflow import Workflow
 from agentrun_core.document.schemas import Catalog, dereferenced
-from agentrun_core.document.values import JsonObject
+from agentrun_core.document.values import JsonObject, as_given
 
 MAX_PARAMETER_BYTES: Final = 512 * 1024
 PIN_KEYWORD: Final = "x-agentrun-pin"
@@ -44,8 +44,8 @@ class _InputSignature(inspect.Signature):
 
     def bind(self, /, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
         by_property = next(iter(self.parameters.values())).kind is inspect.Parameter.KEYWORD_ONLY
-        args = tuple(map(_as_given, args))
-        kwargs = {name: _as_given(value) for name, value in kwargs.items()}
+        args = tuple(map(_plain_argument, args))
+        kwargs = {name: _plain_argument(value) for name, value in kwargs.items()}
         if by_property and args and isinstance(whole := args[0], Mapping):
             args, kwargs = args[1:], {**whole, **kwargs}
         arguments = self.bind_partial(*args, **kwargs).arguments
@@ -54,11 +54,11 @@ class _InputSignature(inspect.Signature):
         return _Supplied(self, arguments)
 
 
-def _as_given(value: Any) -> Any:
-    """A model as JSON, without the defaults that its author did not set."""
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return [_as_given(member) for member in value] if _holds_models(value) else value
+def _plain_argument(value: Any) -> Any:
+    """An argument can also be a list of models."""
+    return (
+        [_plain_argument(member) for member in value] if _holds_models(value) else as_given(value)
+    )
 
 
 def _holds_models(value: Any) -> bool:

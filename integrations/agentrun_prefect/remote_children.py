@@ -18,7 +18,7 @@ from agentrun_core.admission.workflow import Bindings, Workflow
 from agentrun_core.document import nodes as n
 from agentrun_core.document.near_miss import did_you_mean
 from agentrun_core.document.tree import root_of
-from agentrun_core.document.values import JsonObject
+from agentrun_core.document.values import JsonObject, value_at
 from agentrun_core.errors import JournalError, WorkflowError
 from agentrun_core.execution.observers import Visit
 from agentrun_core.execution.signals import Escalated
@@ -49,11 +49,8 @@ def child_workflow(workflow: Workflow[Any, Any], label: str) -> Workflow:
 
 @lru_cache(maxsize=32)
 def child_at(workflow: Workflow[Any, Any], pointer: str) -> Workflow:
-    value: Any = workflow.to_dict()
-    for segment in pointer.split("/")[1:]:
-        key = segment.replace("~1", "/").replace("~0", "~")
-        value = value[int(key)] if isinstance(value, list) else value[key]
-    return Workflow(value["workflow"], Bindings(tools=workflow.bindings.tools))
+    document = value_at(workflow.to_dict(), f"{pointer}/workflow")
+    return Workflow(document, Bindings(tools=workflow.bindings.tools))
 
 
 async def run_child_as_deployment(name: str, visit: Visit, input: JsonObject) -> JsonObject:

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
@@ -176,7 +176,7 @@ class TaskRuns:
         label: str,
         name: str,
         after: Collection[UUID],
-        task_run_id: UUID | None = None,
+        task_run_id: UUID,
         options: StepOptions | None = None,
     ) -> T:
         async def located() -> T:
@@ -193,7 +193,7 @@ class TaskRuns:
         with self.without_spans(), _holding(job):
             await run_task_async(
                 self.task(_STEP, label, name, options),
-                task_run_id=task_run_id or uuid4(),
+                task_run_id=task_run_id,
                 parameters={"after": None},
                 dependencies={"after": {TaskRunResult(id=upstream) for upstream in after}},
                 return_type="state",
