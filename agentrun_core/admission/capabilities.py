@@ -29,6 +29,8 @@ def missing_capabilities(places: Iterable[Place], host: Host) -> list[Issue]:
             gaps += _agent_gaps(node, host)
         elif isinstance(node, n.Call):
             gaps += _call_gaps(node, host)
+        if host.self_repeating_writes:
+            gaps += _repeat_risks(node, host)
         if needs_judge(node):
             catalog = catalogs.setdefault(id(place.document), Catalog(place.document.schemas))
             gaps += _judge_gaps(node, _question_types(node, catalog), host)
@@ -64,6 +66,13 @@ def _call_gaps(node: n.ToolCall | n.ExecutorCall | n.ShellCall, host: Host) -> I
         yield "TOOL_MISSING", f'needs the tool "{node.tool}" in Host(tools=...){hint}'
     elif node.metadata and (reason := grant_for(node, host).dropped.get(node.tool)):
         yield "TOOL_NOT_GRANTED", f'cannot call "{node.tool}": {reason}'
+
+
+def _repeat_risks(node: n.Node, host: Host) -> Iterator[Gap]:
+    for name, tool in grant_for(node, host).tools.items():
+        if name in host.self_repeating_writes:
+            risk = f"has retries={tool.own_retries}, so it could be sent twice; set retries=0"
+            yield "WRITE_UNSAFE", f'can call the write "{name}", which {risk}'
 
 
 def _question_types(node: n.Node, catalog: Catalog) -> list[str]:

@@ -26,6 +26,7 @@ from agentrun_core.document.published_schema import PlainJsonSchema
 from agentrun_core.document.schemas import MAX_PROBLEMS
 from agentrun_core.document.values import JsonObject
 from agentrun_core.errors import EffectFailure, WorkflowOutputInvalidError
+from agentrun_core.host.tools import Conversion
 
 
 class FunctionError(TypeError):
@@ -52,7 +53,7 @@ class OutputDecoder:
         return OutputDecoder, (self._annotation,)
 
 
-class JsonFunction:
+class AnnotatedTypes(Conversion):
     """Gives a function the types that it asks for, and turns its result into JSON."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
@@ -67,48 +68,28 @@ class JsonFunction:
     def _result(self) -> TypeAdapter[Any]:
         return TypeAdapter(self._signature.return_annotation)
 
-    def __call__(self, /, **arguments: Any) -> Any:
-        result = self._fn(**self._decoded(arguments))
-        return self._awaited(result) if inspect.isawaitable(result) else self._encoded(result)
-
-    async def _awaited(self, result: Any) -> Any:
-        return self._encoded(await result)
-
-    def _decoded(self, arguments: JsonObject) -> JsonObject:
+    def arguments(self, given: JsonObject) -> JsonObject:
         try:  # strictly, or the text "no" would become False
-            typed = self._arguments.model_validate_json(stringify(arguments), strict=True)
+            typed = self._arguments.model_validate_json(stringify(given), strict=True)
         except ValidationError as error:
             message = f"its arguments do not fit the function: {'; '.join(_problems(error))}"
             raise EffectFailure(message, code="state_invalid", changed=False) from None
-        return arguments | {
+        return given | {
             str(field.alias): getattr(typed, name)
             for name, field in self._arguments.model_fields.items()
-            if field.alias in arguments
+            if field.alias in given
         }
 
-    def _encoded(self, result: Any) -> Any:
+    def result(self, returned: Any) -> Any:
         try:
             return self._result.dump_python(
-                result, mode="json", by_alias=True, exclude_unset=True, warnings=False
+                returned, mode="json", by_alias=True, exclude_unset=True, warnings=False
             )
         except PydanticSerializationError:
-            return result  # the call did happen, so this is an invalid result and not a failure
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, JsonFunction) and self._fn == other._fn
-
-    def __hash__(self) -> int:
-        return hash(self._fn)
+            return returned  # the call did happen, so this is an invalid result and not a failure
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._fn,)
-
-
-class AsyncJsonFunction(JsonFunction):
-    """The same, in a form that callers can tell needs no thread."""
-
-    async def __call__(self, /, **arguments: Any) -> Any:
-        return await super().__call__(**arguments)
+        return AnnotatedTypes, (self._fn,)
 
 
 def signature_of(fn: Callable[..., Any]) -> inspect.Signature:

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Final
 
 from agentrun_core.authoring.conversion import (
-    AsyncJsonFunction,
+    AnnotatedTypes,
     FunctionError,
-    JsonFunction,
     keyword_parameters,
     signature_of,
 )
@@ -18,7 +17,6 @@ from agentrun_core.document import nodes as n
 from agentrun_core.document.near_miss import did_you_mean
 from agentrun_core.document.templates import PLACEHOLDER
 from agentrun_core.document.values import JsonObject
-from agentrun_core.host.calling import is_async
 from agentrun_core.host.tools import Effect, Tool
 
 DEADLINE_S: Final = 300
@@ -100,7 +98,10 @@ def _arguments(name: str, signature: inspect.Signature, given: Mapping[str, Any]
 def bound_tool(function: FunctionStep) -> Tool:
     """The function as a tool that takes and returns JSON."""
     fn = function.tool.fn
-    typed = (AsyncJsonFunction if is_async(fn) else JsonFunction)(fn)
+    types = AnnotatedTypes(fn)
     return replace(
-        function.tool, fn=typed, description=inspect.getdoc(fn), parameters=typed.parameters()
+        function.tool,
+        conversion=types,
+        description=inspect.getdoc(fn),
+        parameters=types.parameters(),
     )

@@ -20,7 +20,7 @@ from agentrun_core.errors import (
 from agentrun_core.execution.context import Strand, as_failure
 from agentrun_core.execution.observers import Visit
 from agentrun_core.host.calling import ON_LATE_RESULT
-from agentrun_core.host.tools import CURRENT_CALL, CallInfo, Effect
+from agentrun_core.host.tools import AS_IS, CURRENT_CALL, CallInfo, Conversion, Effect
 from agentrun_core.journal.fingerprints import sha256
 
 _SETTLE_LINGER_SECONDS = 0.015  # short, as a crash in this window leaves the outcome unknown
@@ -43,6 +43,7 @@ class Dispatch:
     key_parts: tuple[str, ...] = ()
     """What the idempotency key covers beyond the run and the execution path."""
     by_agent: bool = False
+    conversion: Conversion = AS_IS
 
 
 class Flight:
@@ -136,7 +137,7 @@ class Flight:
 
     def _keep_late(self, value: Any) -> None:
         with suppress(NotJsonError):
-            self._record("late", value=import_value(value))
+            self._record("late", value=import_value(self._call.conversion.result(value)))
         self._visit.emit("effect.late_settled", attempt=self._attempt)
 
     async def _send(self, deadline: float, args: tuple[Any, ...], kwargs: JsonObject) -> None:
@@ -194,7 +195,7 @@ class Flight:
 
     def _accepted(self, raw: Any) -> Any:
         try:
-            value = import_value(raw)
+            value = import_value(self._call.conversion.result(raw))
         except NotJsonError as error:
             problems = [f"the result {error}"]
         else:

@@ -45,7 +45,7 @@ def tool_arguments(
     for name in tool.paths or ():
         if (paths := copy.get(name)) is not None:
             copy[name] = list(map(resolved, paths)) if isinstance(paths, list) else resolved(paths)
-    return (), copy
+    return (), tool.conversion.arguments(copy)
 
 
 class Toolbox(Mapping[str, GrantedTool]):
@@ -163,6 +163,7 @@ class Toolbox(Mapping[str, GrantedTool]):
             id=f"{self._visit.path}#{self._effects}" if self._by_agent else None,
             key_parts=key_parts,
             by_agent=self._by_agent,
+            conversion=tool.conversion,
         )
 
     def _fatal(self, name: str, tool: Tool, error: WorkflowError) -> WorkflowError | None:

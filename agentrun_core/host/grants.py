@@ -46,6 +46,8 @@ def write_grants(node: n.Node, host: Host) -> list[Sequence[str]]:
 def _requested_tools(node: n.Node, host: Host) -> Sequence[str]:
     if isinstance(node, n.ToolCall):
         return [node.tool]
+    if not isinstance(node, n.Generative | n.ExecutorCall):
+        return ()
     if isinstance(node, n.Generative) and node.tools is not None:
         return node.tools
     if host.default_tools is not None:

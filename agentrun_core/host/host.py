@@ -90,6 +90,11 @@ class Host:
             for name, tool in self.tools.items()
         }
 
+    @cached_property
+    def self_repeating_writes(self) -> list[str]:
+        tools = self.declared_tools.items()
+        return [name for name, tool in tools if tool.effect == "write" and tool.own_retries]
+
     def agent_for(self, profile: object) -> Callable[[AgentRequest], Any] | None:
         if self.profiles is None or not isinstance(profile, str):
             return self.agent

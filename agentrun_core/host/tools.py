@@ -5,17 +5,31 @@ from __future__ import annotations
 import inspect
 import os
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Final, Literal, get_args
 
 from agentrun_core.document.values import JsonObject
 from agentrun_core.host.workspace import Workspace
 
 Effect = Literal["read", "idempotent", "write"]
+
+
+class Conversion:
+    """Between a run's JSON and the values of a tool's function. This one changes nothing."""
+
+    def arguments(self, given: JsonObject) -> JsonObject:
+        return given
+
+    def result(self, returned: Any) -> Any:
+        return returned
+
+
+AS_IS: Final = Conversion()
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +48,8 @@ class Tool:
     """The arguments that name files which the tool writes. Each is checked against the write
     grants and passed on as an absolute path. Give `()` for a tool that writes no files.
     The paths of a `read` tool are only kept inside the workspace."""
+    conversion: Conversion = field(default=AS_IS, repr=False, compare=False)
+    """Beside the function and not around it, so that an engine sees what the function is."""
     _signature: inspect.Signature = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -48,6 +64,20 @@ class Tool:
             self._signature.bind_partial(**dict.fromkeys(self.paths or ()))
         except TypeError as error:
             raise ValueError(f"paths should name arguments of the tool, which {error}") from None
+
+    def layers(self) -> Iterator[Callable[..., Any]]:
+        """The function, and each one that a `partial` or a decorator is known to wrap."""
+        fn: Any = self.fn
+        while fn is not None:
+            yield fn
+            wrapped = getattr(fn, "__dict__", {}).get("__wrapped__")
+            fn = fn.func if isinstance(fn, partial) else wrapped
+
+    @property
+    def own_retries(self) -> int:
+        """How often the function says that it tries again by itself, as a Prefect task can."""
+        declared = (getattr(layer, "retries", 0) for layer in self.layers())
+        return max((count for count in declared if type(count) is int), default=0)
 
     def complete(self, arguments: JsonObject) -> JsonObject:
         """The arguments, with the default of each path that they leave out.

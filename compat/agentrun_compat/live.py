@@ -19,6 +19,7 @@ _FIXES = {
     "FORK_UNSUPPORTED": "remove context, or set Host(forks=True) if its agent can fork",
     "QUESTION_LIMIT": "ask fewer questions, or raise Limits.questions_per_request",
     "PROVIDER_UNSUPPORTED": "choose a provider that serves it, or declare that this one does",
+    "WRITE_UNSAFE": "set retries=0 on the tool, or declare it idempotent if it is",
     "TOOL_NOT_GRANTED": "widen metadata.flow.write, or declare the tool's effect and paths",
 }
 

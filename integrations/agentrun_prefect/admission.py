@@ -17,7 +17,7 @@ from agentrun_core.host.host import Host
 from agentrun_prefect.layout import Layout, Slot
 from agentrun_prefect.parameters import deployed_pin
 from agentrun_prefect.remote_children import EXPECTED_PIN_LABEL, child_at
-from agentrun_prefect.user_tasks import repeat_risks
+from agentrun_prefect.user_tasks import caches_result
 
 
 async def require_deployed_pin(client: PrefectClient, flow_run: FlowRun, pin: str) -> None:
@@ -57,10 +57,10 @@ def _issue(slot: Slot, code: str, why: str) -> Issue:
 
 def _faults(slot: Slot, host: Host) -> Iterator[tuple[str, str]]:
     node, options = slot.place.node, slot.options
-    uses_tools = isinstance(node, n.Generative | n.ToolCall | n.ExecutorCall)
-    tools = grant_for(node, host).tools if uses_tools else {}
+    tools = grant_for(node, host).tools
     for name, tool in tools.items():
-        for risk in repeat_risks(tool):
+        if tool.effect == "write" and any(map(caches_result, tool.layers())):
+            risk = "caches its result, so Prefect could skip it; set cache_policy=NO_CACHE"
             yield "WRITE_UNSAFE", f'can call the write "{name}", which {risk}'
     if options and options.deployment and not isinstance(node, n.Child):
         yield "OPTIONS_INVALID", "is not a child workflow, so it cannot run as a deployment"

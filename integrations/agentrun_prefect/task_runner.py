@@ -55,7 +55,9 @@ class _Tally:
         self.reports.append((usage, model, provider))
 
     async def dispatch(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        return import_value(await call(self._tools[name].fn, **arguments))
+        tool = self._tools[name]
+        returned = await call(tool.fn, **tool.conversion.arguments(dict(arguments)))
+        return import_value(tool.conversion.result(returned))
 
 
 class _Errand:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from prefect import Flow, Task
@@ -13,7 +12,7 @@ from prefect.states import Completed
 from agentrun_core.document.values import JsonObject
 from agentrun_core.execution.observers import Visit
 from agentrun_core.host.calling import call
-from agentrun_core.host.tools import Tool, current_call
+from agentrun_core.host.tools import current_call
 from agentrun_prefect.layout import Slot
 from agentrun_prefect.task_runs import configured
 
@@ -21,17 +20,10 @@ if TYPE_CHECKING:
     from agentrun_prefect.engine import PrefectEngine
 
 
-def repeat_risks(tool: Tool) -> Iterator[str]:
-    """What would let Prefect repeat or skip a write behind the journal's back."""
-    fn = tool.fn
-    if tool.effect != "write" or not isinstance(fn, Task | Flow):
-        return
-    if fn.retries:
-        yield f"has retries={fn.retries}, so Prefect could send it twice; set retries=0"
-    if isinstance(fn, Task) and fn.persist_result:
-        cached = fn.result_storage_key or fn.cache_policy not in (None, NO_CACHE)
-        if cached:
-            yield "caches its result, so Prefect could skip it; set cache_policy=NO_CACHE"
+def caches_result(fn: object) -> bool:
+    if not (isinstance(fn, Task) and fn.persist_result):
+        return False
+    return bool(fn.result_storage_key) or fn.cache_policy not in (None, NO_CACHE)
 
 
 def prepared(task: Task[..., Any], slot: Slot | None) -> Task[..., Any]:

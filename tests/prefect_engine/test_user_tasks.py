@@ -1,4 +1,6 @@
 import uuid
+from datetime import date
+from functools import partial
 
 import pytest
 from prefect import flow, task
@@ -7,6 +9,7 @@ from prefect.cache_policies import INPUTS
 from prefect.transactions import transaction
 
 from agentrun_core import AdmissionError, Host, ItemFailure, Tool, WorkflowError, load_workflow
+from agentrun_core.authoring import define_workflow, step
 from agentrun_prefect import run_as_flow, run_in_flow, to_flow, with_secrets
 from agentrun_prefect.store import FlowRunStore
 from support.documents import agent, call, child, document, each
@@ -58,6 +61,39 @@ def test_a_write_that_prefect_could_repeat_or_skip_is_refused(decorator, advice)
     with pytest.raises(AdmissionError, match=advice):
         run_as_flow(workflow, {}, host)
     assert sent == []
+
+
+@pytest.mark.parametrize("binding", ["tool", "partial", "function step"])
+def test_a_write_with_retries_is_refused_on_any_engine_however_it_is_bound(run, binding):
+    sent = []
+
+    @task(retries=2)
+    def send() -> None:
+        sent.append(1)
+        raise ConnectionResetError
+
+    workflow = define_workflow(name="test", schemas={"Any": {}}, output="Any", steps=[send])
+    tools = {"tool": {"send": send}, "partial": {"send": partial(send)}, "function step": {}}
+    with pytest.raises(AdmissionError, match="retries=0"):
+        run(workflow, {}, Host(tools=tools[binding]))
+    assert sent == []
+
+
+def test_a_task_as_a_function_step_gets_its_types_and_makes_one_task_run(api):
+    sent = []
+
+    @task(task_run_name="theirs")
+    def book(day: date) -> date:
+        sent.append(day)
+        return day.replace(year=2030)
+
+    steps = [step(book, label=label) for label in "ab"]
+    workflow = define_workflow(name="test", schemas={"Any": {}}, output="Any", steps=steps)
+    result = flow(lambda: run_in_flow(workflow, {"day": "2029-05-01"}), persist_result=True)()
+
+    assert sent == [date(2029, 5, 1)] * 2
+    assert result.state["b"] == "2030-05-01"
+    assert [run["name"] for run in api.task_runs(result.flow_run_id, 2)] == ["theirs"] * 2
 
 
 def test_equal_writes_are_both_sent_when_results_persist_by_default():

@@ -75,6 +75,7 @@ class CallPlan(Plan[n.ToolCall | n.ExecutorCall | n.ShellCall]):
                 *(node.tool, tool.effect, tool.fn),
                 lambda: tool_arguments(context, node, tool, request),
                 *(request, self._schema, visit.path),
+                conversion=tool.conversion,
             )
         if isinstance(node, n.ShellCall):
             assert context.host.shell is not None
