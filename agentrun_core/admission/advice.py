@@ -51,15 +51,13 @@ def _schema_advice(document: n.Document, pointer: str) -> Iterator[Issue]:
     for name, schema in document.schemas.items():
         at = f"{pointer}/schemas/{escape_pointer(name)}"
         try:
-            ignored = catalog[name].malformed
+            ignored = catalog.alone(name).malformed
         except SchemaError as error:
             yield Issue(at, "SCHEMA_MALFORMED", f"the schema {error}")
             continue
         for fault in ignored:
             where, _, why = fault.partition(": ")
-            own = schema["definitions"] if type(schema.get("definitions")) is dict else ()
-            if not where.startswith("/definitions/") or where.split("/")[2] in own:
-                yield Issue(at + where, "SCHEMA_MALFORMED", f"this is ignored, as {why}")
+            yield Issue(at + where, "SCHEMA_MALFORMED", f"this is ignored, as {why}")
         for where, part in subschemas(schema):
             yield from (Issue(at + where, "SCHEMA_MALFORMED", slip) for slip in _slips(part))
 

@@ -54,7 +54,7 @@ class DocumentRules:
             yield Issue(self._pointer, "WORKFLOW_FIELD_INVALID", "a child needs input.schemaId")
         for schema_id in document.schemas:
             try:
-                self._catalog[schema_id]
+                self._catalog.alone(schema_id)
             except SchemaError as error:
                 pointer = f"{self._pointer}/schemas/{escape_pointer(schema_id)}"
                 yield Issue(pointer, "SCHEMA_INVALID", f'schema "{schema_id}" {error}')
@@ -107,8 +107,8 @@ class DocumentRules:
         return questions_of(schema) if schema else {}
 
     def _submission_findings(self, node: n.Submitting) -> Iterator[Finding]:
-        schema = self._schema(node.out)
-        properties = schema.json.get("properties") if schema else None
+        schema = self._document.schemas.get(node.out)
+        properties = schema.get("properties") if isinstance(schema, dict) else None
         writes_report = isinstance(properties, dict) and "report_markdown" in properties
         if self._has_report and writes_report and not isinstance(node, n.Agent):
             yield "STRUCTURE_INVALID", "only the report node may write report_markdown"

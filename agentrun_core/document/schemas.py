@@ -173,18 +173,25 @@ class Catalog:
     def __init__(self, schemas: JsonObject) -> None:
         self._schemas = schemas
         self._compiled: dict[str, Schema] = {}
+        self._alone: dict[str, Schema] = {}
 
     def __getitem__(self, schema_id: str) -> Schema:
         if schema_id not in self._compiled:
             self._compiled[schema_id] = Schema(self._resolved(schema_id))
         return self._compiled[schema_id]
 
+    def alone(self, schema_id: str) -> Schema:
+        """The schema with other entries left open, so that checking them all takes linear time."""
+        if schema_id not in self._alone:
+            self._alone[schema_id] = Schema(self._resolved(schema_id, alone=True))
+        return self._alone[schema_id]
+
     def _own_definitions(self, schema_id: str) -> JsonObject:
         schema = self._schemas[schema_id]
         definitions = schema.get("definitions") if isinstance(schema, dict) else None
         return definitions if isinstance(definitions, dict) else {}
 
-    def _resolved(self, schema_id: str) -> JsonObject:
+    def _resolved(self, schema_id: str, *, alone: bool = False) -> JsonObject:
         """The schema with everything that it refers to under its `definitions`."""
         root = self._schemas[schema_id]
         if not isinstance(root, dict):
@@ -218,7 +225,7 @@ class Catalog:
         definitions = {}
         for owner, name in pending:
             if owner is None:
-                body = linked(_without_definitions(self._schemas[name]), name)
+                body = {} if alone else linked(_without_definitions(self._schemas[name]), name)
             else:
                 body = linked(self._own_definitions(owner)[name], owner)
             definitions[names[owner, name]] = body

@@ -7,6 +7,7 @@ from functools import partial
 from agentrun_core import load_workflow, run_workflow
 from benchmarks import shapes
 from benchmarks.timing import medians, report_cost
+from support.documents import agent, document
 
 
 def peak_bytes(run):
@@ -33,10 +34,16 @@ def main(scratch):
     def loading(case):
         return partial(load_workflow, case[0].to_dict())
 
+    def ring_of_schemas(count):
+        references = [{"$ref": f"#/definitions/S{(n + 1) % count}"} for n in range(count)]
+        schemas = {f"S{n}": {"items": reference} for n, reference in enumerate(references)}
+        return load_workflow(document(agent("a", out="S0"), schemas=schemas)), {}
+
     for title, prepare, shape, size in (
         ("items", running, shapes.map_of, shapes.ITEMS),
         ("steps", running, shapes.chain_of, shapes.STEPS),
         ("nodes loaded", loading, shapes.chain_of, shapes.STEPS),
+        ("schemas loaded", loading, ring_of_schemas, 100),
         ("records written", journaling, shapes.map_of, shapes.ITEMS),
         ("records resumed", resuming, shapes.map_of, shapes.ITEMS),
     ):

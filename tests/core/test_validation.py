@@ -108,6 +108,16 @@ def test_faults_of_the_document_itself(change, issue):
     assert [(found.code, found.path) for found in result.issues] == [issue]
 
 
+def test_a_fault_belongs_to_its_own_schema_and_not_to_those_that_refer_to_it():
+    def ring(**last):
+        schemas = {f"S{n}": {"items": {"$ref": f"#/definitions/S{n + 1}"}} for n in range(2000)}
+        schemas["S2000"] = {"items": {"$ref": "#/definitions/S0"}, **last}
+        return validate_document(document(agent("a", out="S0"), schemas=schemas))
+
+    assert [issue.path for issue in ring(pattern="(").issues] == ["/schemas/S2000"]
+    assert [warning.path for warning in ring(minItems="x").warnings] == ["/schemas/S2000/minItems"]
+
+
 def test_faults_are_reported_together_with_their_near_misses():
     source = document(
         agent("a", out="Vaule"), call("b", deadline=5), gate("g", {"predicate": "emtpy"})
