@@ -109,12 +109,16 @@ class Visit:
             except Exception:
                 logger.exception("An observer failed")
 
+    @property
+    def source(self) -> str | None:
+        return self.context.workflow.bindings.sources.get(self.place.pointer)
+
     def locate(self, error: WorkflowError) -> WorkflowError:
         """Names this visit on an error, unless a visit inside it already has."""
         if error.execution_path is None and self.parent is not None:
             error.label, error.execution_path = self.label, self.path
             error.stage = error.stage or self.place.label
-            error.source = self.context.workflow.bindings.sources.get(self.place.pointer)
+            error.source = self.source
         return error
 
     def __enter__(self) -> Self:

@@ -183,6 +183,12 @@ class Escalation:
     label: str
     execution_path: str
     state: JsonObject = field(repr=False)
+    source: str | None = None
+    """Where the gate was written, for a document compiled from other source."""
+
+    def __str__(self) -> str:
+        source = f" ({self.source})" if self.source else ""
+        return f'Escalated at "{self.label}"{source} as {self.kind}: {self.summary}'
 
     def to_json(self) -> JsonObject:
         return {
@@ -191,6 +197,7 @@ class Escalation:
             "summary": self.summary,
             "label": self.label,
             "execution_path": self.execution_path,
+            **({"source": self.source} if self.source else {}),
         }
 
 

@@ -56,7 +56,7 @@ class Ending(Observer):
             return FAILURE
         result = outcome.to_json()
         if stop := outcome.escalation:
-            note(f'Escalated at "{stop.label}" as {stop.kind}: {stop.summary}')
+            note(str(stop))
         if outcome.receipt and (url := outcome.receipt.get("url")):
             note(f"Delivered {url}")
         if as_json:

@@ -37,7 +37,7 @@ def announce(run: Visit, ending: RunResult[Any] | WorkflowError) -> None:
         where = {"label": ending.label, "execution_path": ending.execution_path}
         _emit(OUTCOME_UNKNOWN_EVENT, run, code=ending.code, **where)
     elif isinstance(ending, RunResult) and (stop := ending.escalation):
-        get_run_logger().warning('Escalated at "%s" as %s: %s', stop.label, stop.kind, stop.summary)
+        get_run_logger().warning("%s", stop)
         where = {"label": stop.label, "execution_path": stop.execution_path}
         _emit(ESCALATED_EVENT, run, kind=stop.kind, stage=stop.stage, **where)
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from agentrun_core import Host, Limits, Observer, Tool, WorkflowError
+from agentrun_core import Host, Limits, Observer, Tool, WorkflowError, read_result, run_workflow
 from agentrun_flowlang import compile_flow
 from support.flows import ask, program, run_source
 
@@ -39,6 +39,14 @@ def test_a_run_time_error_names_the_source_line(run):
     with pytest.raises(WorkflowError, match=r'"check/ratio".*\(w\.flow:4:15\)') as caught:
         run(workflow, {"n": 0}, Host())
     assert caught.value.code == "code_transform_failed"
+
+
+def test_an_escalation_names_the_source_line_also_when_read_from_the_journal(tmp_path):
+    body = 'stage check -> bool {\n  require input.n > 0 else "Too few" return true } return check'
+    workflow = compile_flow(program(body, "bool", "n: number"), "w.flow")
+    stop = run_workflow(workflow, {"n": 0}, journal=tmp_path / "run.db").escalation
+    assert str(stop) == 'Escalated at "check/require" (w.flow:4:3) as require: Too few'
+    assert read_result(tmp_path / "run.db").escalation.source == "w.flow:4:3"
 
 
 def test_an_agent_that_stays_invalid_ends_the_run(run):

@@ -138,10 +138,8 @@ class EscalatePlan(Plan[n.Escalate]):
             return
         node, state = self.node, strand.state
         visit.facts["escalation"] = node.kind
-        raise Escalated(
-            Escalation(node.kind, node.stage, self._summary(state), visit.label, visit.path, state),
-            gate=True,
-        )
+        why = (node.kind, node.stage, self._summary(state))
+        raise Escalated(Escalation(*why, visit.label, visit.path, state, visit.source), gate=True)
 
 
 class ValueRoutePlan(Plan[n.ValueRoute]):
