@@ -11,7 +11,7 @@ from typing import Any, Literal
 from agentrun_core.document.values import is_number
 from agentrun_core.errors import LimitExceededError
 from agentrun_core.execution.observers import Visit
-from agentrun_core.host.limits import Limits, Usage
+from agentrun_core.host.limits import TOKENS, Limits, Usage
 from agentrun_core.journal.log import Journal
 
 UNLIMITED: AbstractAsyncContextManager[Any] = nullcontext()
@@ -71,10 +71,15 @@ class Budget:
         self,
         visit: Visit,
         usage: Mapping[str, Any],
-        names: Iterable[str] = ("input_tokens", "output_tokens", "cost_usd"),
+        names: Iterable[str] = (*TOKENS, "cost_usd"),
     ) -> None:
         reported = {name: usage.get(name, -1) for name in names}
-        self._add(visit, {k: v for k, v in reported.items() if is_number(v) and v >= 0})
+        amounts = {k: v for k, v in reported.items() if is_number(v) and v >= 0}
+        self._add(visit, amounts)
+        if usage.get("traced"):
+            facts = _step_of(visit).facts
+            for name in amounts.keys() & TOKENS:
+                facts[f"traced_{name}"] = facts.get(f"traced_{name}", 0) + amounts[name]
 
     def _add(self, visit: Visit, amounts: Mapping[str, float]) -> None:
         with self._lock:

@@ -11,6 +11,8 @@ from agentrun_core.document.values import JsonObject, is_number
 DOCUMENT_LIMITS: Final = ("concurrency", "agent_calls", "seconds", "repairs")
 """The limits that a document can lower, under `metadata.flow.limits` on its root node."""
 
+TOKENS: Final = ("input_tokens", "output_tokens")
+
 _MAY_BE_ZERO = frozenset({"repairs", "agent_calls", "judge_calls", "tool_calls", "cancel_seconds"})
 _MAY_BE_FRACTIONS = ("seconds", "cost_usd")  # as the ends of names
 

@@ -109,10 +109,14 @@ class AgentRequest(Request):
         cost_usd: float | None = None,
         model: str | None = None,
         provider: str | None = None,
+        traced: bool = False,
     ) -> None:
-        """Call after each model request, with what that one request used."""
+        """Call after each model request, with what that one request used.
+
+        `traced` says that the request has a span of its own, which already counts the tokens.
+        """
         usage = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cost_usd": cost_usd}
-        self._conversation.report(usage, model, provider)
+        self._conversation.report({**usage, "traced": traced}, model, provider)
 
 
 @dataclass(kw_only=True)
@@ -139,10 +143,11 @@ class JudgeRequest(Request):
         input_tokens: int | None = None,
         output_tokens: int | None = None,
         cost_usd: float | None = None,
+        traced: bool = False,
     ) -> None:
         """In place of the reply's `usage` and `cost_usd`. It counts even if the judge fails."""
         usage = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cost_usd": cost_usd}
-        self._charge(usage)
+        self._charge({**usage, "traced": traced})
 
 
 @dataclass(kw_only=True)

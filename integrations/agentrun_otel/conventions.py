@@ -12,6 +12,7 @@ from typing import Any, Final
 from agentrun_core.document.nodes import ProseArtifact
 from agentrun_core.errors import WorkflowError
 from agentrun_core.execution.observers import Visit
+from agentrun_core.host.limits import TOKENS
 
 Attributes = dict[str, Any]
 
@@ -29,7 +30,6 @@ _FACT_NAMES = {
     "status": None,
     "trace_id": None,
 }
-_TOKENS = ("input_tokens", "output_tokens")
 
 
 def operation_of(visit: Visit) -> str | None:
@@ -83,11 +83,12 @@ def ending_of(visit: Visit, *, own_model_spans: bool) -> Attributes:
         attributes.update({f"agentrun.total.{name}": amount for name, amount in spent.items()})
     else:
         for name, amount in visit.usage.items():
-            if name in _TOKENS and not own_model_spans:
-                attributes[f"gen_ai.usage.{name}"] = amount
-                attributes["openinference.span.kind"] = "LLM"  # Phoenix adds up no other kind
-            else:
+            traced = amount if own_model_spans else visit.facts.get(f"traced_{name}")
+            if name not in TOKENS or traced is not None:
                 attributes[f"agentrun.{name}"] = amount
+            if name in TOKENS and traced != amount:
+                attributes[f"gen_ai.usage.{name}"] = amount - (traced or 0)
+                attributes["openinference.span.kind"] = "LLM"  # Phoenix adds up no other kind
     if visit.status == "failed":
         attributes["error.type"] = error_type(visit.error)
     return attributes

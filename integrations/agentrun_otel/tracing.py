@@ -46,7 +46,7 @@ class Tracing(Observer):
     The providers default to the global ones, which the `OTEL_*` variables set up if need be.
     Content is left out unless `capture_content` or its conventional variable is set. Then
     `redact(part, value)` gives what to export of each request, result and error, or None.
-    Set `own_model_spans` if your model client traces its requests, or tokens would count twice.
+    Set `own_model_spans` if a provider's SDK traces its requests, or tokens would count twice.
     """
 
     def __init__(

@@ -18,6 +18,7 @@ from prefect.client.schemas.filters import (
 
 from agentrun_core.document.mermaid import mermaid
 from agentrun_core.execution.observers import Observer, Visit
+from agentrun_core.host.limits import TOKENS
 from agentrun_prefect.delivery import artifact_key
 from agentrun_prefect.markdown import plain_markdown
 
@@ -35,9 +36,7 @@ class _Row:
     usage: dict[str, float] = field(default_factory=dict)
 
     def cells(self) -> list[str]:
-        tokens = [
-            self.usage[name] for name in ("input_tokens", "output_tokens") if name in self.usage
-        ]
+        tokens = [self.usage[name] for name in TOKENS if name in self.usage]
         outcomes = [
             name if count == 1 else f"{count} {name}" for name, count in self.outcomes.items()
         ]

@@ -196,7 +196,7 @@ def test_pydantic_ais_spans_nest_under_their_step_and_tokens_count_once(run, mem
         with ProviderServer() as server:
             server.will(submits({"n": 3}))
             host = Host(agent=ModelAgent(OpenAICompatible("local", base_url=f"{server.url}/v1")))
-            result = run(workflow, {}, host, observers=memory.observers(own_model_spans=True))
+            result = run(workflow, {}, host, observers=memory.observers())
     finally:
         Agent.instrument_all(False)
 
@@ -205,6 +205,19 @@ def test_pydantic_ais_spans_nest_under_their_step_and_tokens_count_once(run, mem
     step = spans.parent_of(spans.parent_of(spans.one("chat local")))
     assert (step["agentrun.label"], step["agentrun.input_tokens"]) == ("count", 100)
     assert spans.total("gen_ai.usage.input_tokens") == 100
+
+
+@pytest.mark.parametrize(("own_model_spans", "counted"), [(False, 5), (True, 0)])
+def test_a_step_counts_only_the_tokens_that_no_other_span_has(memory, own_model_spans, counted):
+    def spend(request):
+        request.report_usage(input_tokens=100, traced=True)
+        request.report_usage(input_tokens=5)
+        return {}
+
+    observers = memory.observers(own_model_spans=own_model_spans)
+    run_workflow(load_workflow(document(agent("a"))), {}, Host(agent=spend), observers=observers)
+    assert memory.spans.one("invoke_agent a")["agentrun.input_tokens"] == 105
+    assert memory.spans.total("gen_ai.usage.input_tokens") == counted
 
 
 def test_an_active_span_is_the_parent_and_otherwise_traceparent(memory, monkeypatch):

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Protocol
 
 import pydantic_ai as ai
+from opentelemetry.trace import NoOpTracer
 from pydantic_ai import exceptions as faults
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse, UserContent
@@ -57,6 +58,7 @@ class Step(Protocol):
         cost_usd: float | None,
         model: str | None,
         provider: str | None,
+        traced: bool,
     ) -> None: ...
     async def review(self, candidate: Any) -> Review: ...
     def reject(self, problem: str) -> None: ...
@@ -169,7 +171,7 @@ class _Turns(AbstractCapability[Any]):
         request_context: ModelRequestContext,
         response: ModelResponse,
     ) -> ModelResponse:
-        self._report(response)
+        self._report(response, traced=not isinstance(ctx.tracer, NoOpTracer))
         if response.finish_reason == "content_filter":
             why = (response.provider_details or {}).get("refusal") or "the model would not answer"
             raise ProviderError("invalid_response", str(why), reason=REFUSAL)
@@ -199,7 +201,7 @@ class _Turns(AbstractCapability[Any]):
             raise ai.ModelRetry(review.message)
         return output
 
-    def _report(self, response: ModelResponse) -> None:
+    def _report(self, response: ModelResponse, *, traced: bool) -> None:
         usage, known = response.usage, not response.usage.unmeasured_requests
         cost = None if usage.cost is None else float(usage.cost)
         if self._price and known:
@@ -210,6 +212,7 @@ class _Turns(AbstractCapability[Any]):
             cost_usd=cost,
             model=response.model_name,
             provider=response.provider_name,
+            traced=traced,
         )
 
 
