@@ -22,10 +22,6 @@ Finding = tuple[str, str]
 _UNSAFE_WORD = re.compile(r"\b(require|process|fetch|eval|Function|import)\b")
 
 
-def is_terminal(node: n.Node) -> bool:
-    return isinstance(node, n.Report | n.ProseArtifact | n.FileArtifact)
-
-
 class DocumentRules:
     """Checks one document. Its children have rules of their own."""
 
@@ -73,7 +69,7 @@ class DocumentRules:
         if (out := vars(node).get("out")) is not None and out not in self._document.schemas:
             yield "SCHEMA_UNKNOWN", f"out {self._not_in_schemas(out)}"
         yield from _key_findings(node)
-        if is_terminal(node):
+        if isinstance(node, n.Deliverable):
             yield from self._placement_findings(place)
         if (gate := gate_of(node)) is not None:
             yield from _predicate_findings(gate)

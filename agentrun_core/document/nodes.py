@@ -150,6 +150,9 @@ class FileArtifact(Requiring):
     path: RelativePath
 
 
+Deliverable = Report | ProseArtifact | FileArtifact
+
+
 class Map(Labelled):
     """Runs its body once for each item of a list."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import gc
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Final, TypeVar, cast
 
@@ -27,15 +28,20 @@ MAX_VALUES: Final = 5_000_000
 MAX_CHARACTERS: Final = 128 * 1024 * 1024
 _MAX_INTEGER_BITS: Final = 4096
 
-WHITESPACE: Final = (
+_WHITESPACE: Final = (
     "\t\n\v\f\r \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000\ufeff"
 )
 """What JavaScript's `trim` removes."""
+_SPACES = re.compile(f"[{_WHITESPACE}]+")
 
 
 def trim(text: str) -> str:
-    return text.strip(WHITESPACE)
+    return text.strip(_WHITESPACE)
+
+
+def single_spaced(text: str) -> str:
+    return _SPACES.sub(" ", text).strip(" ")
 
 
 def is_number(value: object) -> bool:

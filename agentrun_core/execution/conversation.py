@@ -85,8 +85,7 @@ class Conversation:
             return ABSENT
         if path in journal.history.submissions:
             return journal.history.submissions[path]
-        writes = [w for w in journal.history.writes[path].values() if w.outcome != "unchanged"]
-        if writes:
+        if writes := journal.history.open_writes(path):
             listing = ", ".join(f"{write.claim['tool']} ({write.outcome})" for write in writes)
             raise AgentInterruptedError(
                 f"the agent wrote and did not submit, and a new one would not know it; its writes: "

@@ -48,7 +48,7 @@ async def deliver(strand: Strand) -> JsonObject | None:
     """The receipt, or None if the document has nothing to deliver."""
     context, root = strand.context, strand.context.workflow.document.root
     node = root.steps[-1] if isinstance(root, n.Chain) else root
-    if not (context.host.deliver and isinstance(node, n.Report | n.ProseArtifact | n.FileArtifact)):
+    if not (context.host.deliver and isinstance(node, n.Deliverable)):
         return None
     if record := recall(context, _RECEIPT):
         return dict(record["value"])

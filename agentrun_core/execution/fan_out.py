@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Final
 
 from agentrun_core.errors import (
     EffectOutcomeUnknownError,
@@ -15,7 +16,8 @@ from agentrun_core.execution.context import Strand
 from agentrun_core.execution.engine import Engine
 from agentrun_core.execution.signals import Escalated, Halted
 
-_YIELD_EVERY = 64
+YIELD_EVERY: Final = 64
+"""Items or passes that may run between two turns of the event loop."""
 _CAUSE_DEPTH = 16
 
 
@@ -46,7 +48,7 @@ class FanOut:
     async def run(self, index: int, engine: Engine) -> str | None:
         """Runs one part. Gives the code of its failure, if a map collected one."""
         try:
-            if index % _YIELD_EVERY == _YIELD_EVERY - 1:
+            if index % YIELD_EVERY == YIELD_EVERY - 1:
                 await asyncio.sleep(0)  # parts that never wait must not starve the loop
             collected = await self._part(index, engine, self)
         except BaseException as error:

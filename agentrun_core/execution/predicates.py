@@ -9,11 +9,10 @@ from typing import Any
 from agentrun_core.document import predicates as p
 from agentrun_core.document.paths import StatePath
 from agentrun_core.document.templates import strings_in
-from agentrun_core.document.values import ABSENT, WHITESPACE, equal, is_number, json_type
+from agentrun_core.document.values import ABSENT, equal, is_number, json_type, single_spaced
 
 Test = Callable[[Any], bool]
 
-_SPACES = re.compile(f"[{WHITESPACE}]+")
 _WORDS = re.compile(r"[^\W_]+")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _SHORTEST_QUOTE = 8
@@ -83,7 +82,7 @@ def count_quotes(predicate: p.QuoteMissing, state: Any) -> tuple[int, int]:
 
 
 def _normalised(text: str) -> str:
-    return _SPACES.sub(" ", text.lower().translate(_PUNCTUATION)).strip(" ")
+    return single_spaced(text.lower().translate(_PUNCTUATION))
 
 
 def _reduced(text: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Generic, Literal
 
 from agentrun_core.admission.workflow import OutputT
@@ -82,6 +83,10 @@ class RunResult(Generic[OutputT]):
 
     def __repr__(self) -> str:
         return f"<RunResult {self.status} pin={self.pin[:12]}>"
+
+
+Runner = Callable[..., RunResult[Any]]
+"""A function that is called as `run_workflow` is."""
 
 
 def read_result(journal: FilePath | JournalStore, key: str | None = None) -> RunResult[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,12 @@ from agentrun_core.document.differences import Difference, differences
 from agentrun_core.document.files import FilePath, display_name, read_json
 from agentrun_core.document.values import MAX_DEPTH, JsonObject, nests_deeper_than
 from agentrun_core.errors import FileError, WorkflowError
-from agentrun_core.execution.result import RunResult
+from agentrun_core.execution.result import Runner
 from agentrun_core.execution.run import run_workflow
 from agentrun_core.host.host import Host
 from agentrun_core.host.limits import Limits
 from agentrun_core.testing.observation import Witness, comparable
 from agentrun_core.testing.scripted import Script, host_on
-
-Runner = Callable[..., RunResult[Any]]
-"""Called as `run_workflow` is, with `observers`."""
 
 _PARTS = ("script", "limits", "expected", "recording")
 _RECORDING = {"requests": dict, "limits": dict, "sop": str, "approved": list, "stoppedIn": list}

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
 from agentrun_command.output import note
 from agentrun_core.errors import RunCancelledError, WorkflowError
-from agentrun_core.execution.result import RunResult
+from agentrun_core.execution.result import Runner
 from agentrun_core.execution.run import run_workflow
 
 EngineName = Literal["prefect", "local"]
-Runner = Callable[..., RunResult[Any]]
 
 _SERVER_START_SECONDS = 300
 
 
 @contextmanager
 def runner_for(engine: EngineName) -> Iterator[Runner]:
-    """Gives a function that is called as `run_workflow` is."""
     if engine == "local":
         yield run_workflow
         return

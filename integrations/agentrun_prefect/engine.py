@@ -22,7 +22,7 @@ from agentrun_core.execution.fan_out import FanOut
 from agentrun_core.execution.observers import Visit
 from agentrun_core.host.host import Host
 from agentrun_prefect import delivery as prefect_delivery
-from agentrun_prefect.layout import Layout, Slot
+from agentrun_prefect.layout import SHOWN_ITEMS, Layout, Slot
 from agentrun_prefect.progress import showing_progress
 from agentrun_prefect.remote_children import run_child_as_deployment
 from agentrun_prefect.task_runner import call_on_task_runner
@@ -31,8 +31,6 @@ from agentrun_prefect.user_tasks import call_user_task
 
 T = TypeVar("T")
 
-SHOWN_ITEMS: Final = 100
-"""A map of up to this many items shows every step."""
 TASK_RUN_BUDGET: Final = 1000
 """A default server records about 22 task runs a second, and drops events when it falls behind."""
 

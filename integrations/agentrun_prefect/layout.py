@@ -7,12 +7,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
+from typing import Final
 
 from agentrun_core.document import nodes as n
 from agentrun_core.document.near_miss import did_you_mean
 from agentrun_core.document.tree import Place, asker_of, position_of, root_of
 from agentrun_core.errors import WorkflowError
 from agentrun_prefect.options import PrefectOptions, StepOptions
+
+SHOWN_ITEMS: Final = 100
+"""A map of up to this many items shows every step."""
 
 
 @dataclass(frozen=True, slots=True)

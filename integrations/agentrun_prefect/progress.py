@@ -11,10 +11,10 @@ from prefect.artifacts import acreate_progress_artifact, aupdate_progress_artifa
 
 from agentrun_core.execution.fan_out import FanOut
 from agentrun_core.execution.observers import Visit
+from agentrun_prefect.layout import SHOWN_ITEMS
 from agentrun_prefect.markdown import plain_markdown
 
 _INTERVAL_SECONDS = 3
-_MANY_ITEMS = 100
 _LAST_UPDATE_SECONDS = 5
 
 
@@ -38,7 +38,7 @@ async def _report(visit: Visit, fan: FanOut, ended: asyncio.Event) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(ended.wait(), _INTERVAL_SECONDS)
 
-    if fan.count <= _MANY_ITEMS:
+    if fan.count <= SHOWN_ITEMS:
         await pause()
         if ended.is_set():
             return

@@ -23,6 +23,7 @@ from agentrun_core.errors import WorkflowStateError
 from agentrun_core.execution import hooks
 from agentrun_core.execution.answers import confidence_of, sidecar_of
 from agentrun_core.execution.context import Strand
+from agentrun_core.execution.fan_out import YIELD_EVERY
 from agentrun_core.execution.judging import Asker
 from agentrun_core.execution.nodes.base import Compiler, Plan
 from agentrun_core.execution.observers import Visit
@@ -31,8 +32,6 @@ from agentrun_core.execution.prompt_state import prompt_state
 from agentrun_core.execution.replay import once, recall
 from agentrun_core.execution.signals import Escalated
 from agentrun_core.host.requests import Escalation
-
-_YIELD_EVERY = 64
 
 
 class ChainPlan(Plan[n.Chain]):
@@ -103,7 +102,7 @@ class LoopPlan(Plan[n.Loop]):
                 await self._body.run(strand, f"{this_pass.path}/body", this_pass)
                 met = await self._until.holds(strand, this_pass)
             passes += 1
-            if passes % _YIELD_EVERY == 0:
+            if passes % YIELD_EVERY == 0:
                 await asyncio.sleep(0)  # a body that never waits must not starve the event loop
                 _require_bounded_depth(strand.state, checked)
         visit.facts.update(reason="condition_met" if met else "bound_reached", iterations=passes)

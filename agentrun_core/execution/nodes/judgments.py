@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
@@ -12,7 +11,7 @@ from agentrun_core.document.paths import StatePath
 from agentrun_core.document.questions import MAX_OPTIONS, choice_question, questions_of
 from agentrun_core.document.schemas import Schema
 from agentrun_core.document.templates import compile_strict, compile_text
-from agentrun_core.document.values import WHITESPACE, JsonObject, trim
+from agentrun_core.document.values import JsonObject, single_spaced, trim
 from agentrun_core.errors import ProviderError, WorkflowOutputInvalidError, WorkflowStateError
 from agentrun_core.execution.answers import confidence_of, decoded, probabilities_in, sidecar_of
 from agentrun_core.execution.context import Strand
@@ -26,7 +25,6 @@ from agentrun_core.execution.replay import once
 
 NONE_OPTION: Final = "none_of_these"
 _SIFT_REQUESTS_IN_FLIGHT = 4
-_SPACES = re.compile(f"[{WHITESPACE}]+")
 
 
 def _checked_value(answers: JsonObject, schema: Schema) -> JsonObject:
@@ -42,7 +40,7 @@ def _descriptions(
     scope = state.copy()
     for index, item in enumerate(items):
         scope["item"], scope["item_index"] = item, index
-        yield _SPACES.sub(" ", describe(scope)).strip(" ") or f"item {index}"
+        yield single_spaced(describe(scope)) or f"item {index}"
 
 
 class JudgePlan(Plan[n.Judge]):

@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentrun_command.arguments import File
-from agentrun_command.engines import EngineName, Runner, runner_for
+from agentrun_command.engines import EngineName, runner_for
 from agentrun_command.output import FAILURE, SUCCESS, UsageError, note, say
 from agentrun_core.document.json_text import stringify
 from agentrun_core.document.sources import read_document
 from agentrun_core.document.values import JsonObject
 from agentrun_core.errors import FileError
+from agentrun_core.execution.result import Runner
 from agentrun_core.testing.cases import case_files, load_case, run_case
 
 _VERDICTS = {True: "passed", False: "failed", None: "unchecked"}
