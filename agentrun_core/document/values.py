@@ -6,7 +6,7 @@ import enum
 import gc
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Final, TypeVar, cast
 
 from pydantic import BaseModel
@@ -79,12 +79,16 @@ def clone(value: T) -> T:
     """A deep copy of a value that is already plain JSON. Strings are shared, not copied."""
     if type(value) is not dict and type(value) is not list:
         return value
-    # A copy has no cycles, yet a large one sets off collections that cost twice what it does.
+    return cast(T, without_collection(_copied, value))
+
+
+def without_collection(copy: Callable[[Any], T], original: Any) -> T:
+    """A copy has no cycles, yet a large one sets off collections that cost twice what it does."""
     if not gc.isenabled():
-        return cast(T, _copied(value))
+        return copy(original)
     try:
         gc.disable()
-        return cast(T, _copied(value))
+        return copy(original)
     finally:
         gc.enable()
 

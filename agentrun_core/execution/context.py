@@ -15,6 +15,7 @@ from agentrun_core.document.tree import host_request
 from agentrun_core.document.values import JsonObject
 from agentrun_core.errors import AdapterError, WorkflowError
 from agentrun_core.execution.budget import Budget
+from agentrun_core.execution.copies import Copies
 from agentrun_core.execution.engine import Engine
 from agentrun_core.execution.observers import Observer, Visit
 from agentrun_core.execution.signals import Halted
@@ -43,6 +44,7 @@ class RunContext:
         self.limits = self.budget.limits
         self.sandbox = Sandbox(self.limits.code_seconds, self.limits.code_megabytes)
         self.fingerprints = Fingerprints()
+        self.copies = Copies()
         self.journal: Journal | None = None
         self.notes: JsonObject = {}
         """What observers put here on entering the run is given back to them on each resume."""

@@ -31,7 +31,7 @@ def tool_arguments(
 ) -> tuple[tuple[Any, ...], JsonObject]:
     """The tool's own copy of its arguments, with each path checked and resolved."""
     try:
-        copy = tool.complete(clone(arguments))
+        copy = tool.complete(context.copies.of(arguments))
     except TypeError as error:
         failure = EffectFailure(f"the arguments do not fit the tool: {error}", changed=False)
         failure.item_failure = False  # every other item would fail in the same way

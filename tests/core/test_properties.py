@@ -131,3 +131,26 @@ def test_the_two_schema_libraries_agree_on_draft_7(schema, values):
     ours = Catalog({"It": {"$ref": "#/definitions/Other"}, "Other": schema})["It"]
     oracle = jsonschema.Draft7Validator(schema)
     assert [not ours.problems(value) for value in values] == [oracle.is_valid(v) for v in values]
+
+
+def ruin(value):
+    members = value.values() if type(value) is dict else value if type(value) is list else None
+    if members is not None:
+        for member in members:
+            ruin(member)
+        value.clear()
+
+
+@given(json_values)
+def test_every_call_gets_the_same_arguments_whatever_the_calls_before_it_did_to_theirs(value):
+    seen = []
+
+    async def tool(given):
+        seen.append(repr(given))
+        ruin(given)
+
+    calls = [call(label, "tool", args={"given": "{twice}"}) for label in "abcd"]
+    given = {"twice": [value, {"again": value}]}
+    result = run_workflow(load_workflow(document(*calls)), given, Host(tools={"tool": tool}))
+    assert seen == [repr(given["twice"])] * 4
+    assert result.state["twice"] == given["twice"]
