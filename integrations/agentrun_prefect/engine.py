@@ -47,6 +47,7 @@ class PrefectEngine(Engine):
     allowance: int = TASK_RUN_BUDGET
     """This line's share of the budget."""
     in_map: bool = False
+    in_large_map: bool = False
     grouped: bool = False
     """Whether this line is inside a group, where steps make no task runs of their own."""
 
@@ -106,6 +107,7 @@ class PrefectEngine(Engine):
             after=self.follow(visit, task_run_id),
             task_run_id=task_run_id,
             options=slot.options,
+            quiet=self.in_large_map,
         )
 
     def _line(self, **changes: Any) -> PrefectEngine:
@@ -131,10 +133,12 @@ class PrefectEngine(Engine):
 
     async def _part_by_part(self, fan: FanOut, allowance: int, *, is_map: bool) -> set[UUID]:
         ends: set[UUID] = set()
+        in_map = self.in_map or is_map
+        large = self.in_large_map or (is_map and fan.count > SHOWN_ITEMS)
 
         async def lane() -> None:
             while (index := fan.take()) is not None:
-                line = self._line(allowance=allowance, in_map=self.in_map or is_map)
+                line = self._line(allowance=allowance, in_map=in_map, in_large_map=large)
                 await fan.run(index, line)
                 ends.update(line.after)
 

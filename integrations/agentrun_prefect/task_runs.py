@@ -6,6 +6,7 @@ pickle or export.
 
 from __future__ import annotations
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -39,6 +40,7 @@ class _Job(Generic[T]):
     work: Callable[[], Awaitable[T]]
     settings: SettingsContext
     no_result: object
+    quiet: bool
     results: list[T] = field(default_factory=list)
     error: BaseException | None = None
 
@@ -57,6 +59,15 @@ async def step(after: None) -> object:
         job.error = error
         return final_state(error)
     return job.no_result
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """In a large map, a line for each success buries the rest, and is a fifth of a step's cost."""
+    job = _JOB.get(None)
+    return not (job and job.quiet and job.results and str(record.msg).startswith("Finished in"))
+
+
+logging.getLogger("prefect.task_runs").addFilter(_is_news)
 
 
 def final_state(error: BaseException) -> State[Any]:
@@ -178,6 +189,7 @@ class TaskRuns:
         after: Collection[UUID],
         task_run_id: UUID,
         options: StepOptions | None = None,
+        quiet: bool = False,
     ) -> T:
         async def located() -> T:
             try:
@@ -189,7 +201,7 @@ class TaskRuns:
                 raise
 
         self.started += 1
-        job = _Job(located, self._settings, self._no_result)
+        job = _Job(located, self._settings, self._no_result, quiet)
         with self.without_spans(), _holding(job):
             await run_task_async(
                 self.task(_STEP, label, name, options),

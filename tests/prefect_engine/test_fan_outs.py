@@ -66,6 +66,19 @@ def test_only_a_large_map_is_grouped(count, options, shown):
 
 
 @pytest.mark.usefixtures("small_budget")
+@pytest.mark.parametrize(("count", "successes"), [(10, 9), (11, 0)])
+def test_the_steps_of_a_large_map_log_only_their_failures(api, count, successes):
+    source = document(each("all", "items", DOUBLE, onItemFailure="collect", failedAs="lost"))
+    result, _ = run_counting(source, list(range(-1, count - 1)), task_per_step=True)
+
+    def lines(state):
+        return api.logs(result.flow_run_id).count(f"Finished in state {state}")
+
+    eventually(lambda: lines("Completed") > successes)  # the flow's own line comes last
+    assert (lines("Completed"), lines("Failed")) == (successes + 1, 1)
+
+
+@pytest.mark.usefixtures("small_budget")
 def test_a_group_names_its_failed_items_and_the_map_shows_progress(api):
     source = document(
         each("all", "items", DOUBLE, onItemFailure="collect", failedAs="lost"),
