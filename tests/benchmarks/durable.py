@@ -27,6 +27,6 @@ def main(scratch):
                     "DBOS": dbos[shapes.peer_shape(shape)],
                     "agentrun": partial(ours, *case),
                 }
-                report_lead(shape, medians(contenders, 3, wait=wait), 4)
+                report_lead(shape, medians(contenders, 3 if shape == "map" else 9, wait=wait), 4)
         finally:
             wait(stack.aclose)

@@ -10,7 +10,8 @@ from benchmarks.timing import medians, report_lead
 from support.server import PrefectServer
 
 TARGETS = {"chain": 1.3, "map": 4, "research": 5, "1 MB": 20, "map, a task run per step": 1.3}
-ROUNDS = 3
+ROUNDS = {"chain": 9, "map": 3, "research": 3, "1 MB": 3}
+"""The chain is short, so one slow commit on the server moves it by a fifth."""
 
 
 def recorded_task_runs(server, state):
@@ -48,7 +49,8 @@ def main(scratch):
                 )
                 for title, options in variants.items()
             }
-            seconds = medians({"by hand": with_prefect.RUNNERS[shape], **ours}, ROUNDS, after=count)
+            contenders = {"by hand": with_prefect.RUNNERS[shape], **ours}
+            seconds = medians(contenders, ROUNDS[shape], after=count)
             for title in variants:
                 pair = {"by hand": seconds["by hand"], "agentrun": seconds[title]}
                 report_lead(title, pair, TARGETS[title])
