@@ -37,7 +37,7 @@ def announce(run: Visit, ending: RunResult[Any] | WorkflowError) -> None:
         where = {"label": ending.label, "execution_path": ending.execution_path}
         _emit(OUTCOME_UNKNOWN_EVENT, run, code=ending.code, **where)
     elif isinstance(ending, RunResult) and (stop := ending.escalation):
-        get_run_logger().warning("%s", stop)
+        get_run_logger().warning("%s", str(stop))  # the object holds the run's state
         where = {"label": stop.label, "execution_path": stop.execution_path}
         _emit(ESCALATED_EVENT, run, kind=stop.kind, stage=stop.stage, **where)
 
