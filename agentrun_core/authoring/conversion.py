@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -81,12 +82,12 @@ class AnnotatedTypes(Conversion):
         }
 
     def result(self, returned: Any) -> Any:
-        try:
-            return self._result.dump_python(
+        # The call did happen, so what cannot be dumped is an invalid result and not a failure.
+        with suppress(PydanticSerializationError):
+            returned = self._result.dump_python(
                 returned, mode="json", by_alias=True, exclude_unset=True, warnings=False
             )
-        except PydanticSerializationError:
-            return returned  # the call did happen, so this is an invalid result and not a failure
+        return super().result(returned)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return AnnotatedTypes, (self._fn,)

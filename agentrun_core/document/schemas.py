@@ -173,7 +173,6 @@ class Catalog:
     def __init__(self, schemas: JsonObject) -> None:
         self._schemas = schemas
         self._compiled: dict[str, Schema] = {}
-        self._alone: dict[str, Schema] = {}
 
     def __getitem__(self, schema_id: str) -> Schema:
         if schema_id not in self._compiled:
@@ -182,9 +181,7 @@ class Catalog:
 
     def alone(self, schema_id: str) -> Schema:
         """The schema with other entries left open, so that checking them all takes linear time."""
-        if schema_id not in self._alone:
-            self._alone[schema_id] = Schema(self._resolved(schema_id, alone=True))
-        return self._alone[schema_id]
+        return Schema(self._resolved(schema_id, alone=True))
 
     def _own_definitions(self, schema_id: str) -> JsonObject:
         schema = self._schemas[schema_id]

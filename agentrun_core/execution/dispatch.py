@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentrun_core.document.schemas import Schema
-from agentrun_core.document.values import ABSENT, JsonObject, NotJsonError, import_value
+from agentrun_core.document.values import ABSENT, JsonObject, NotJsonError
 from agentrun_core.errors import (
     EffectDeadlineExceededError,
     EffectFailure,
@@ -137,7 +137,7 @@ class Flight:
 
     def _keep_late(self, value: Any) -> None:
         with suppress(NotJsonError):
-            self._record("late", value=import_value(self._call.conversion.result(value)))
+            self._record("late", value=self._call.conversion.result(value))
         self._visit.emit("effect.late_settled", attempt=self._attempt)
 
     async def _send(self, deadline: float, args: tuple[Any, ...], kwargs: JsonObject) -> None:
@@ -195,7 +195,7 @@ class Flight:
 
     def _accepted(self, raw: Any) -> Any:
         try:
-            value = import_value(self._call.conversion.result(raw))
+            value = self._call.conversion.result(raw)
         except NotJsonError as error:
             problems = [f"the result {error}"]
         else:

@@ -13,20 +13,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Final, Literal, get_args
 
-from agentrun_core.document.values import JsonObject
+from agentrun_core.document.values import JsonObject, import_value
 from agentrun_core.host.workspace import Workspace
 
 Effect = Literal["read", "idempotent", "write"]
 
 
 class Conversion:
-    """Between a run's JSON and the values of a tool's function. This one changes nothing."""
+    """Between a run's JSON and the values of a tool's function. By default those are JSON too."""
 
     def arguments(self, given: JsonObject) -> JsonObject:
         return given
 
     def result(self, returned: Any) -> Any:
-        return returned
+        """A private, plain copy. Raises `NotJsonError` if there is none."""
+        return import_value(returned)
 
 
 AS_IS: Final = Conversion()

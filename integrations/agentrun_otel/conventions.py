@@ -83,14 +83,21 @@ def ending_of(visit: Visit, *, own_model_spans: bool) -> Attributes:
         attributes.update({f"agentrun.total.{name}": amount for name, amount in spent.items()})
     else:
         for name, amount in visit.usage.items():
-            traced = amount if own_model_spans else visit.facts.get(f"traced_{name}")
-            if name not in TOKENS or traced is not None:
+            if name in TOKENS and not own_model_spans:
+                attributes.update(_tokens(name, amount, visit.facts.get(f"traced_{name}")))
+            else:
                 attributes[f"agentrun.{name}"] = amount
-            if name in TOKENS and traced != amount:
-                attributes[f"gen_ai.usage.{name}"] = amount - (traced or 0)
-                attributes["openinference.span.kind"] = "LLM"  # Phoenix adds up no other kind
     if visit.status == "failed":
         attributes["error.type"] = error_type(visit.error)
+    return attributes
+
+
+def _tokens(name: str, total: float, traced: float | None) -> Attributes:
+    """A backend adds up `gen_ai.usage`, so that leaves out what other spans already count."""
+    attributes: Attributes = {} if traced is None else {f"agentrun.{name}": total}
+    if traced != total:
+        attributes[f"gen_ai.usage.{name}"] = total - (traced or 0)
+        attributes["openinference.span.kind"] = "LLM"  # Phoenix adds up no other kind
     return attributes
 
 

@@ -13,7 +13,7 @@ from prefect import Flow, Task
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 
-from agentrun_core.document.values import JsonObject, import_value
+from agentrun_core.document.values import JsonObject
 from agentrun_core.errors import LimitExceededError, WorkflowError
 from agentrun_core.execution.context import as_failure
 from agentrun_core.execution.observers import Visit
@@ -57,7 +57,7 @@ class _Tally:
     async def dispatch(self, name: str, arguments: Mapping[str, Any]) -> Any:
         tool = self._tools[name]
         returned = await call(tool.fn, **tool.conversion.arguments(dict(arguments)))
-        return import_value(tool.conversion.result(returned))
+        return tool.conversion.result(returned)
 
 
 class _Errand:
